@@ -1,0 +1,32 @@
+//! The flags of every subcommand that builds a stabilizer.
+
+use std::path::PathBuf;
+
+use evenkeel::models::Models;
+use evenkeel::{BackendKind, Settings};
+
+#[derive(clap::Args)]
+pub struct StabilizerOptions {
+    /// Share of the width and height that is shown, from 0.7 to 0.98
+    #[arg(long, default_value_t = Settings::default().crop, allow_negative_numbers = true)]
+    crop: f64,
+    /// Frames to wait for before showing one, from 0 to 15
+    #[arg(long, default_value_t = Settings::default().lookahead, allow_negative_numbers = true)]
+    lookahead: usize,
+    /// Where the work runs
+    #[arg(long, value_enum, default_value_t)]
+    backend: BackendKind,
+    /// Folder with flow.onnx, mcc.onnx and tst.onnx, in place of the built-in networks
+    #[arg(long, value_name = "DIR")]
+    models: Option<PathBuf>,
+}
+
+impl StabilizerOptions {
+    pub fn settings(&self) -> evenkeel::Result<Settings> {
+        let models = self.models.as_deref().map(Models::load).transpose()?.unwrap_or_default();
+        let Self { crop, lookahead, backend, .. } = *self;
+        let settings = Settings { crop, lookahead, backend, models, ..Settings::default() };
+        settings.check()?;
+        Ok(settings)
+    }
+}

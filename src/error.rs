@@ -1,0 +1,17 @@
+//! What can go wrong between a frame going in and coming out.
+
+/// An error of the stabilizer or one of its back ends. Each prints as one line that names the cause.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    #[error("{name} is {value}, but must be from {min} to {max}")]
+    Setting { name: &'static str, value: f64, min: f64, max: f64 },
+    #[error("{0}")]
+    Frame(String),
+    #[error("the {network} network: {reason}")]
+    Network { network: &'static str, reason: String },
+    #[error("the {backend} back end: {reason}")]
+    Backend { backend: &'static str, reason: String },
+}
+
+pub type Result<T, E = Error> = std::result::Result<T, E>;

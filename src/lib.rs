@@ -1,0 +1,13 @@
+//! A live video stabilizer: a frame goes in, and the same frame comes out steadied.
+
+pub mod backend;
+mod error;
+pub mod frame;
+pub mod mesh;
+pub mod models;
+pub mod stabilizer;
+
+pub use backend::BackendKind;
+pub use error::{Error, Result};
+pub use frame::{Frame, Layout, PixelFormat};
+pub use stabilizer::{Settings, Stabilizer};
