@@ -3,6 +3,7 @@
 pub mod backend;
 mod error;
 pub mod frame;
+pub mod media;
 pub mod mesh;
 pub mod models;
 pub mod stabilizer;

@@ -1,10 +1,16 @@
 //! The command line: one file for each subcommand.
 
 mod options;
+mod stabilize;
+mod terminal;
 
 use std::process::ExitCode;
 
+use clap::error::ErrorKind;
 use clap::{Parser, Subcommand};
+
+/// The exit status for a command line that cannot be parsed.
+const USAGE: u8 = 2;
 
 #[derive(Parser)]
 #[command(version, about)]
@@ -14,21 +20,42 @@ struct Cli {
 }
 
 #[derive(Subcommand)]
-enum Command {}
+enum Command {
+    /// Stabilize a video file or a Y4M pipe
+    Stabilize(stabilize::Args),
+}
+
+fn run(command: Command) -> anyhow::Result<()> {
+    match command {
+        Command::Stabilize(args) => stabilize::run(args),
+    }
+}
 
 pub fn main() -> ExitCode {
-    let log = tracing_subscriber::fmt().with_writer(std::io::stderr).with_target(false);
-    log.without_time().init();
-    match run() {
+    let command = match Cli::try_parse() {
+        Ok(cli) => cli.command,
+        Err(help) if !help.use_stderr() || help.kind() == ErrorKind::DisplayHelpOnMissingArgumentOrSubcommand => {
+            help.exit()
+        }
+        Err(error) => {
+            terminal::report(&without_usage(&error));
+            return ExitCode::from(USAGE);
+        }
+    };
+    terminal::start_log();
+    match run(command) {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
-            eprintln!("error: {error:#}");
+            terminal::report(&format!("{error:#}"));
             ExitCode::FAILURE
         }
     }
 }
 
-#[allow(unreachable_code)]
-fn run() -> anyhow::Result<()> {
-    match Cli::parse().command {}
+/// The cause and any tip, without the paragraphs that clap adds to every error.
+fn without_usage(error: &clap::Error) -> String {
+    let text = error.to_string();
+    let paragraphs = text.trim_start_matches("error: ").split("\n\n");
+    let wanted = paragraphs.filter(|part| !part.starts_with("Usage:") && !part.starts_with("For more information"));
+    wanted.collect::<Vec<_>>().join("; ")
 }

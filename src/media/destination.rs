@@ -1,0 +1,142 @@
+//! Where an output goes. A file gets its name only once it is whole.
+
+use std::fs::{self, File, Metadata, OpenOptions, Permissions};
+use std::io::{self, ErrorKind, IsTerminal};
+use std::os::fd::{AsFd, BorrowedFd};
+use std::os::unix::fs::{FileTypeExt, MetadataExt, OpenOptionsExt, PermissionsExt, fchown};
+use std::path::{Path, PathBuf};
+
+use tempfile::NamedTempFile;
+
+use super::STANDARD_STREAM;
+use super::error::{Cause, Result};
+
+/// As many symbolic links as Linux follows.
+const MAX_LINKS: usize = 40;
+
+/// An output that is not yet written. Dropping it leaves nothing behind, and an older file of that name as it was.
+pub struct Destination {
+    path: PathBuf,
+    kind: Kind,
+}
+
+enum Kind {
+    StandardOutput,
+    /// A pipe, a device or an inherited descriptor, which must be written to and never replaced.
+    InPlace,
+    File {
+        temporary: NamedTempFile,
+        target: PathBuf,
+    },
+}
+
+impl Destination {
+    /// Prepares to write to `path`, or to standard output for `-`, unless that is `input` under any name. Never blocks.
+    pub fn new(path: &Path, input: &Path) -> Result<Self> {
+        let kind = Kind::new(path, input).map_err(|cause| cause.writing(path))?;
+        Ok(Self { path: path.into(), kind })
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    /// The file to remove if the process is about to end without running destructors.
+    pub fn temporary_path(&self) -> Option<&Path> {
+        match &self.kind {
+            Kind::File { temporary, .. } => Some(temporary.path()),
+            _ => None,
+        }
+    }
+
+    /// For a named pipe, this waits for its reader.
+    pub(super) fn open(&self) -> Result<File, Cause> {
+        let file = match &self.kind {
+            Kind::StandardOutput => duplicate(io::stdout().as_fd())?,
+            Kind::InPlace => OpenOptions::new().write(true).truncate(true).open(&self.path)?,
+            Kind::File { temporary, .. } => temporary.as_file().try_clone()?,
+        };
+        if file.is_terminal() {
+            return Err(Cause::new("it is a terminal; redirect it to a file or a pipe"));
+        }
+        Ok(file)
+    }
+
+    /// Gives the finished file its name.
+    pub(super) fn commit(self) -> Result<(), Cause> {
+        if let Kind::File { temporary, target } = self.kind {
+            // Otherwise a power cut could leave the name on the disk without the frames.
+            temporary.as_file().sync_data()?;
+            temporary.persist(target).map_err(|failure| failure.error)?;
+        }
+        Ok(())
+    }
+}
+
+impl Kind {
+    fn new(path: &Path, input: &Path) -> Result<Self, Cause> {
+        let existing = match metadata(path, io::stdout().as_fd()) {
+            Err(error) if error.kind() == ErrorKind::NotFound => None,
+            result => Some(result?),
+        };
+        if let (Some(output), Ok(input)) = (&existing, metadata(input, io::stdin().as_fd()))
+            && (output.dev(), output.ino()) == (input.dev(), input.ino())
+            // One socket may well carry both directions.
+            && !output.file_type().is_socket()
+        {
+            return Err(Cause::new("it is the same file as the input"));
+        }
+        if path == Path::new(STANDARD_STREAM) {
+            return Ok(Self::StandardOutput);
+        }
+        if existing.as_ref().is_some_and(Metadata::is_dir) || path.as_os_str().as_encoded_bytes().ends_with(b"/") {
+            return Err(Cause::new("it is a directory"));
+        }
+        let Some(target) = follow_links(path)?.filter(|_| existing.as_ref().is_none_or(Metadata::is_file)) else {
+            return Ok(Self::InPlace);
+        };
+        if existing.is_some() {
+            // Renaming needs no right to the old file, but a write-protected one is to stay.
+            OpenOptions::new().write(true).open(&target)?;
+        }
+        let mode = existing.as_ref().map_or(0o666, |old| old.mode() & 0o777);
+        let create = |path: &Path| OpenOptions::new().write(true).create_new(true).mode(mode).open(path);
+        let temporary =
+            tempfile::Builder::new().prefix(".evenkeel-").suffix(".part").make_in(folder(&target), create)?;
+        if let Some(old) = existing {
+            // Best effort: only root may give a file away, and FAT has no modes. The umask has already narrowed `mode`.
+            let _ = fchown(temporary.as_file(), None, Some(old.gid()));
+            let _ = fchown(temporary.as_file(), Some(old.uid()), None);
+            let _ = temporary.as_file().set_permissions(Permissions::from_mode(mode));
+        }
+        Ok(Self::File { temporary, target })
+    }
+}
+
+/// The name that writing to `path` would create or replace. `None` for a descriptor's link, such as /dev/stdout.
+fn follow_links(path: &Path) -> io::Result<Option<PathBuf>> {
+    let mut path = path.to_path_buf();
+    for _ in 0..MAX_LINKS {
+        if !path.is_symlink() {
+            break;
+        }
+        if folder(&path).canonicalize()?.starts_with("/proc") {
+            return Ok(None);
+        }
+        path = folder(&path).join(fs::read_link(&path)?);
+    }
+    Ok(Some(path))
+}
+
+fn folder(path: &Path) -> &Path {
+    path.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new("."))
+}
+
+fn metadata(path: &Path, standard: BorrowedFd) -> io::Result<Metadata> {
+    if path == Path::new(STANDARD_STREAM) { duplicate(standard)?.metadata() } else { fs::metadata(path) }
+}
+
+/// A standard stream as a plain file, since the standard library's handles buffer and lock.
+pub(super) fn duplicate(standard: BorrowedFd) -> io::Result<File> {
+    Ok(standard.try_clone_to_owned()?.into())
+}
