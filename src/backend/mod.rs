@@ -1,6 +1,7 @@
 //! Where the heavy work runs: two seams, pixels and networks, each with a CPU and a GPU side.
 
 pub mod cpu;
+pub mod taps;
 
 use crate::frame::{FrameMut, FrameRef, Layout};
 use crate::mesh::Warp;

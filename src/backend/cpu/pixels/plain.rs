@@ -1,18 +1,12 @@
-//! Shrinking and warping on the CPU.
+//! The plain definitions of shrinking and warping, which the fast code is tested against.
 
 use crate::Result;
 use crate::backend::Pixels;
-use crate::frame::{FrameMut, FrameRef, Layout};
+use crate::frame::{FrameMut, FrameRef};
 use crate::mesh::{OutputPoint, Warp};
 use crate::models::{WORKING_HEIGHT, WORKING_WIDTH};
 
-pub struct CpuPixels(Layout);
-
-impl CpuPixels {
-    pub fn new(layout: Layout) -> Self {
-        Self(layout)
-    }
-}
+pub struct PlainPixels;
 
 /// The source pixels that working pixel `index` covers, with their shares. It covers a whole pixel at least.
 fn cover(index: usize, working: usize, source: usize) -> impl Iterator<Item = (usize, f32)> {
@@ -31,16 +25,14 @@ fn taps(position: f64, size: usize) -> [(usize, f64); 4] {
     let t = x - x.floor();
     let weights =
         [((2.0 - t) * t - 1.0) * t, (3.0 * t - 5.0) * t * t + 2.0, ((4.0 - 3.0 * t) * t + 1.0) * t, (t - 1.0) * t * t];
-    std::array::from_fn(|i| {
-        ((x.floor() as isize + i as isize - 1).clamp(0, size as isize - 1) as usize, weights[i] / 2.0)
-    })
+    std::array::from_fn(|i| ((x.floor() + i as f64 - 1.0).clamp(0.0, size as f64 - 1.0) as usize, weights[i] / 2.0))
 }
 
-impl Pixels for CpuPixels {
+impl Pixels for PlainPixels {
     fn shrink(&mut self, _slot: usize, frame: &FrameRef, working: &mut [f32]) -> Result<()> {
         let (plane, luma) = (frame.layout().planes()[0], frame.plane(0));
         let mut axes = [(plane.width, 1), (plane.height, plane.stride)];
-        if self.0.is_portrait() {
+        if frame.layout().is_portrait() {
             axes.reverse();
         }
         for (i, value) in working.iter_mut().enumerate() {
