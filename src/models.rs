@@ -32,6 +32,14 @@ impl Net {
         ["flow", "mcc", "tst"][self as usize]
     }
 
+    /// Fails unless a file's input and output have the `wanted` numbers of values.
+    pub(crate) fn expect_sizes(self, found: (usize, usize), wanted: (usize, usize)) -> Result<()> {
+        if found == wanted {
+            return Ok(());
+        }
+        Err(self.error(format!("its input and output have {found:?} values, but {wanted:?} are needed")))
+    }
+
     pub(crate) fn error(self, reason: impl ToString) -> Error {
         Error::Network { network: self.name(), reason: reason.to_string() }
     }

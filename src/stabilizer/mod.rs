@@ -1,68 +1,123 @@
-//! The stabilizer.
+//! The stabilizer: estimate the scene's motion, smooth the trajectory, warp the frame.
 
+pub mod basis;
+mod camera;
+mod clock;
+mod delay;
+pub mod fit;
+pub mod margin;
+pub mod motion;
 mod settings;
-
-use std::time::Duration;
+mod smoother;
+mod timings;
 
 pub use settings::Settings;
+pub use timings::Timings;
 
+use self::timings::Stopwatch;
 use crate::Result;
-use crate::backend::cpu::CpuPixels;
-use crate::backend::{BackendKind, Pixels};
-use crate::frame::{Frame, Layout};
+use crate::backend::{Backend, BackendKind, Request};
+use crate::frame::{Frame, FrameRef, Layout};
 use crate::mesh::Warp;
 
-/// How long each stage took for the last frame.
-#[derive(Clone, Copy, Debug, Default)]
-pub struct Timings {
-    /// Upload, shrinking and the flow network.
-    pub flow: Duration,
-    pub fit: Duration,
-    pub mcc: Duration,
-    pub tst: Duration,
-    /// Composing the motion and fitting it into the margin.
-    pub margin: Duration,
-    /// The warp and the download.
-    pub warp: Duration,
-}
-
-/// Steadies one stream of frames.
+/// Steadies one stream of frames. It knows no thread, device or socket, and takes time from its frames.
+///
+/// ```
+/// use evenkeel::{Frame, Layout, PixelFormat, Settings, Stabilizer};
+/// use std::time::Duration;
+///
+/// let layout = Layout::packed(PixelFormat::Nv12, 640, 360)?;
+/// let mut stabilizer = Stabilizer::new(layout, &Settings::default())?;
+/// let captured = vec![128; layout.size()];
+/// let mut steady = Frame::new(layout);
+/// for index in 0..3 {
+///     let frame = Frame::from_bytes(layout, &captured, Duration::from_millis(33 * index))?;
+///     if stabilizer.push(&frame, &mut steady)? {
+///         assert_eq!(steady.time, frame.time);
+///     }
+/// }
+/// # Ok::<(), evenkeel::Error>(())
+/// ```
 pub struct Stabilizer {
-    pixels: CpuPixels,
-    warp: Warp,
+    layout: Layout,
+    backend: Backend,
+    clock: clock::Clock,
+    estimator: motion::Estimator,
+    smoother: smoother::Smoother,
+    camera: camera::Camera,
+    delay: delay::Delay,
+    timings: Timings,
 }
 
 impl Stabilizer {
-    /// A stabilizer for frames with the format and size of `layout`. Their strides may differ.
-    pub fn new(layout: Layout, settings: &Settings) -> Result<Self> {
-        settings.check()?;
-        Ok(Self { pixels: CpuPixels::new(layout), warp: Warp::crop(settings.crop) })
-    }
-
     /// Takes the next frame and writes a steadied one, with its capture time and tags, to `output`. Returns false,
     /// and leaves `output` alone, for the first `lookahead` frames.
     pub fn push(&mut self, input: &Frame<impl AsRef<[u8]>>, output: &mut Frame<impl AsMut<[u8]>>) -> Result<bool> {
-        self.pixels.warp(0, &input.view(), &self.warp, &mut output.view_mut())?;
-        (output.time, output.colour) = (input.time, input.colour);
+        input.expect(&self.layout)?;
+        output.expect(&self.layout)?;
+        let (slot, interval_s) = (self.delay.admit(input)?, self.clock.interval_s(input.time));
+
+        // Flow with confidence, the robust fit and MCC give the scene's motion, which extends the trajectory.
+        let motion = self.estimator.measure(&mut self.backend, (slot, &input.view()), interval_s, &mut self.timings)?;
+        self.smoother.observe(motion, &self.camera);
+        Ok(self.delay.enqueue() && self.show(Some(input.view()), output)?)
+    }
+
+    /// Shows the oldest waiting frame, if there is one. With no look-ahead, that is the `newest`.
+    fn show(&mut self, newest: Option<FrameRef>, output: &mut Frame<impl AsMut<[u8]>>) -> Result<bool> {
+        let Some((slot, frame)) = self.delay.dequeue(newest) else { return Ok(false) };
+        let mut watch = Stopwatch::start();
+
+        // TST proposes how the virtual camera moves.
+        let (motion, velocity) = self.smoother.decide(&mut self.backend, &self.camera)?;
+        self.timings.tst = watch.lap();
+
+        // Plain code composes that with the scene's motion, and fits the result into the margin.
+        self.camera.advance(&motion, &velocity);
+        self.timings.margin = watch.lap();
+
+        // Each cell of the output is filled through its own homography.
+        self.backend.warp(slot, &frame, self.camera.warp(), &mut output.view_mut())?;
+        (output.time, output.colour) = (frame.time, frame.colour);
+        self.timings.warp = watch.lap();
         Ok(true)
     }
 
     /// At the end of the stream, writes the next frame that look-ahead held back. Returns false when none is left.
-    pub fn flush(&mut self, _output: &mut Frame<impl AsMut<[u8]>>) -> Result<bool> {
-        Ok(false)
+    pub fn flush(&mut self, output: &mut Frame<impl AsMut<[u8]>>) -> Result<bool> {
+        output.expect(&self.layout)?;
+        self.show(None, output)
+    }
+
+    /// A stabilizer for frames with the format and size of `layout`. Their strides may differ.
+    pub fn new(layout: Layout, settings: &Settings) -> Result<Self> {
+        settings.check()?;
+        let (basis, delay) = (basis::Basis::new(&layout), delay::Delay::new(layout, settings.lookahead));
+        let Settings { backend: kind, ref models, live, .. } = *settings;
+        let backend = Backend::new(Request { kind, layout, slots: delay.slots(), models, live })?;
+        Ok(Self {
+            estimator: motion::Estimator::new(&basis, &backend)?,
+            smoother: smoother::Smoother::new(&backend)?,
+            camera: camera::Camera::new(&basis, settings.crop),
+            clock: clock::Clock::default(),
+            timings: Timings::default(),
+            layout,
+            backend,
+            delay,
+        })
     }
 
     /// The warp that made the last output.
     pub fn warp(&self) -> &Warp {
-        &self.warp
+        self.camera.warp()
     }
 
     pub fn timings(&self) -> Timings {
-        Timings::default()
+        self.timings
     }
 
     /// The back end in use: never `Auto`.
     pub fn backend(&self) -> BackendKind {
-        BackendKind::Cpu
+        self.backend.kind()
     }
 }

@@ -1,0 +1,124 @@
+//! The homography that most of the picture agrees on.
+
+use nalgebra::{Complex, SMatrix, SVector, vector};
+
+use super::basis::Point;
+
+/// How many pairs of matches propose a motion.
+const PROPOSALS: usize = 32;
+/// Proposals are compared on about this many matches.
+const SAMPLE: usize = 256;
+/// How firmly each parameter is held at zero, against matches of weight one. With few matches, or all in one corner,
+/// this steps the fit down from a homography to a similarity, and then to a shift.
+const STIFFNESS: [f64; 8] = [1e-9, 1e-9, 2e-3, 5e-4, 0.04, 0.04, 0.01, 0.01];
+
+/// One place in two pictures.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Match {
+    pub from: Point,
+    pub to: Point,
+    /// From 0 to about 1.
+    pub weight: f64,
+}
+
+/// Shift across and down, zoom, roll, stretch, shear, and perspective across and down. The default moves nothing.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Homography(SVector<f64, 8>);
+
+impl Homography {
+    /// Fits matches in working space, ignoring those that stray by much more than `tolerance`. `guess` is tried too.
+    pub fn fit(matches: &[Match], guess: Self, tolerance: f64) -> Self {
+        // A stride that shares no factor with the mesh's width reaches every column.
+        let stride = [1, 5, 7, 11].into_iter().find(|stride| matches.len() <= stride * 2 * SAMPLE).unwrap_or(13);
+        let sample = matches.iter().step_by(stride);
+        let best = |candidates: &mut dyn Iterator<Item = Self>| {
+            let scored = candidates.map(|candidate| (candidate.support(sample.clone(), tolerance), candidate));
+            scored.max_by(|a, b| a.0.total_cmp(&b.0)).map_or(guess, |(_, candidate)| candidate)
+        };
+        let [first, second] = [0, 1].map(|half| best(&mut proposals(matches, half)));
+        let rough = best(&mut [Self::default(), guess, first, second].into_iter().map(|start| {
+            [2.0, 1.0].into_iter().fold(start, |fit, loose| fit.refined(sample.clone(), loose * tolerance))
+        }));
+        (0..3).fold(rough, |fit, _| fit.refined(matches.iter(), tolerance))
+    }
+
+    pub fn apply(&self, point: Point) -> Point {
+        let [across, down, zoom, roll, stretch, shear, px, py] = self.0.into();
+        let x = across + (1.0 + zoom + stretch) * point.x + (shear - roll) * point.y;
+        let y = down + (shear + roll) * point.x + (1.0 + zoom - stretch) * point.y;
+        Point::new(x, y) / (1.0 + px * point.x + py * point.y).max(0.1)
+    }
+
+    /// One for a match that this homography explains, a half at `tolerance`, and falling to zero.
+    pub fn agreement(&self, pair: &Match, tolerance: f64) -> f64 {
+        let scale = tolerance * tolerance;
+        scale / (scale + (self.apply(pair.from) - pair.to).norm_squared())
+    }
+
+    /// The total weight of the matches that agree.
+    pub fn support<'a>(&self, matches: impl Iterator<Item = &'a Match>, tolerance: f64) -> f64 {
+        matches.map(|pair| pair.weight * self.agreement(pair, tolerance)).sum()
+    }
+
+    /// One round of least squares, reweighted for the Geman-McClure penalty.
+    fn refined<'a>(self, matches: impl Iterator<Item = &'a Match>, tolerance: f64) -> Self {
+        let mut normal = SMatrix::<f64, 8, 8>::from_diagonal(&STIFFNESS.into());
+        let mut target = SVector::<f64, 8>::zeros();
+        for pair in matches {
+            let weight = pair.weight * self.agreement(pair, tolerance).powi(2);
+            let (x, y, moved) = (pair.from.x, pair.from.y, pair.to - pair.from);
+            let across = vector![1.0, 0.0, x, -y, x, y, -pair.to.x * x, -pair.to.x * y];
+            let down = vector![0.0, 1.0, y, x, -y, x, -pair.to.y * x, -pair.to.y * y];
+            for column in 0..8 {
+                let (a, b) = (weight * across[column], weight * down[column]);
+                target[column] += a * moved.x + b * moved.y;
+                (0..8).for_each(|row| normal[(row, column)] += a * across[row] + b * down[row]);
+            }
+        }
+        normal.cholesky().map_or(self, |normal| Self(normal.solve(&target)))
+    }
+}
+
+/// Half of the similarities through pairs of matches. The pairs are spread by a fixed sequence, so that one input
+/// has one result, and each end is the weightiest of a few candidates.
+fn proposals(matches: &[Match], half: usize) -> impl Iterator<Item = Homography> {
+    let pick = move |draw: usize| {
+        let spread =
+            |k: usize| (((draw * 4 + k).pow(2) as f64 * 0.618_033_988_75).fract() * matches.len() as f64) as usize;
+        (0..4).filter_map(|k| matches.get(spread(k))).max_by(|a, b| a.weight.total_cmp(&b.weight))
+    };
+    (half..PROPOSALS).step_by(2).filter_map(move |index| {
+        let (a, b) = (pick(2 * index)?, pick(2 * index + 1)?);
+        let complex = |point: Point| Complex::new(point.x, point.y);
+        let turn = complex(b.to - a.to) / complex(b.from - a.from);
+        let shift = complex(a.to) - turn * complex(a.from);
+        turn.is_finite().then(|| Homography(vector![shift.re, shift.im, turn.re - 1.0, turn.im, 0.0, 0.0, 0.0, 0.0]))
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn matches(map: impl Fn(Point) -> (Point, f64)) -> Vec<Match> {
+        let from = crate::mesh::vertices().map(|[x, y]| Point::new(x - 0.5, (y - 0.5) * 0.6));
+        from.map(|from| Match { from, to: map(from).0, weight: map(from).1 }).collect()
+    }
+
+    #[test]
+    fn a_subject_over_two_fifths_of_the_picture_is_ignored() {
+        let scene = Homography(vector![0.04, -0.02, 0.01, 0.03, 0.002, -0.003, 0.02, -0.01]);
+        let matches = matches(|p| (if p.x.abs() < 0.2 { p + Point::new(-0.01, 0.0) } else { scene.apply(p) }, 1.0));
+        let fit = Homography::fit(&matches, Homography::default(), 0.002);
+        assert!(matches.iter().all(|pair| (fit.apply(pair.from) - scene.apply(pair.from)).norm() < 3e-5));
+    }
+
+    #[test]
+    fn one_noisy_patch_gives_a_shift_and_no_wild_perspective() {
+        let noise = |p: Point| Point::new((p.x * 900.0).sin(), (p.y * 700.0).sin()) * 2e-4;
+        let seen = |p: Point| f64::from(u8::from((p - Point::new(0.4, 0.2)).norm() < 0.05));
+        let matches = matches(|p| (p + Point::new(0.01, 0.0) + noise(p), seen(p)));
+        let fit = Homography::fit(&matches, Homography::default(), 0.002);
+        assert!(matches.iter().all(|pair| (fit.apply(pair.from) - pair.from - Point::new(0.01, 0.0)).norm() < 0.003));
+    }
+}
