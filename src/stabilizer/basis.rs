@@ -81,11 +81,11 @@ impl Basis {
     /// The displacement that `modes` stand for, as a function of the place.
     pub fn field(&self, modes: &Modes) -> impl Fn(Point) -> Point + use<> {
         let factors = *self.polynomials * modes;
-        let (across, down) = (factors.fixed_rows::<TERMS>(0).into_owned(), factors.fixed_rows(TERMS).into_owned());
+        let [across, down] = [0, TERMS].map(|row| factors.fixed_rows::<TERMS>(row).into_owned());
         let size = self.size;
         move |point| {
             let terms = terms(point, size);
-            Point::new(across.dot(&terms), terms.dot::<nalgebra::Const<TERMS>, _, _>(&down))
+            Point::new(across.dot(&terms), down.dot(&terms))
         }
     }
 
@@ -201,7 +201,7 @@ mod tests {
         let projector = Projector::new(&basis, basis.lattice(48, 32));
         let modes = projector.project(|_, point| Point::new(0.03 - 0.1 * point.y, -0.02 + 0.1 * point.x));
         let radius = basis.size().norm() / 12f64.sqrt();
-        assert!((modes.fixed_rows::<3>(0) - nalgebra::vector![0.03, -0.02, 0.1 * radius]).amax() < 1e-4);
+        assert!((modes.fixed_rows::<3>(0) - nalgebra::Vector3::new(0.03, -0.02, 0.1 * radius)).amax() < 1e-4);
         assert!(modes.rows_range(RIGID.end..).amax() < 1e-9);
     }
 }
