@@ -13,14 +13,17 @@ use evenkeel::media::Reader;
 use evenkeel::models::Models;
 use evenkeel::stabilizer::Timings;
 use evenkeel::stabilizer::basis::Basis;
+use evenkeel::stabilizer::margin::Margin;
 use evenkeel::stabilizer::motion::Estimator;
-use evenkeel::{BackendKind, Frame};
+use evenkeel::{BackendKind, Frame, Layout, PixelFormat};
 use rayon::prelude::*;
 
 #[derive(Parser)]
 enum Job {
     /// Runs the estimator over videos. Writes MCC's inputs (.mcc) and the trajectory (.path) of each into DIR
     Measure { models: PathBuf, dir: PathBuf, videos: Vec<PathBuf> },
+    /// Writes the margin's limits and walls for common picture shapes and every crop (.margins)
+    Margins { name: PathBuf },
 }
 
 fn main() -> Result<()> {
@@ -29,6 +32,7 @@ fn main() -> Result<()> {
             let models = Models::load(&models)?;
             videos.par_iter().try_for_each(|video| measure(&models, video, &dir))
         }
+        Job::Margins { name } => margins(&name),
     }
 }
 
@@ -49,6 +53,19 @@ fn measure(models: &Models, video: &Path, dir: &Path) -> Result<()> {
     }
     inputs.finish()?;
     path.finish()
+}
+
+fn margins(name: &Path) -> Result<()> {
+    let mut file = Floats::create(name, "margins")?;
+    for height in [540, 720, 900] {
+        let basis = Basis::new(&Layout::packed(PixelFormat::Grey, 960, height)?);
+        for crop in (70..=98).map(|percent| f64::from(percent) / 100.0) {
+            let margin = Margin::new(&basis, crop);
+            file.write([basis.size().y, crop])?;
+            file.write([margin.limits()].into_iter().chain(margin.main_walls()).flatten().copied())?;
+        }
+    }
+    file.finish()
 }
 
 struct Floats(BufWriter<File>);

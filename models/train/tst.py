@@ -15,6 +15,7 @@ MODES, KINDS, WALLS = 48, 9, 12
 TOKENS, STRIDE, SPAN = 24, 2, 12  # A token describes SPAN frames; one is taken every STRIDE frames.
 HISTORY = (TOKENS - 1) * STRIDE + SPAN
 AHEAD = 16
+ROW = [HISTORY, AHEAD, WALLS] + [1] * 8
 WIDTH, HEADS, HIDDEN = 24, 2, 64
 MEANS = [4, 10, 24, 56]  # Frames over which the scene's velocity is averaged.
 HORIZONS = [1, 3, 7, 15]  # Frames ahead over which it is averaged, where they are known.
@@ -30,6 +31,7 @@ class Setup(NamedTuple):
     limit: Tensor  # How far the mode may go on its own.
     kind: Tensor  # The mode's number; all bending modes are of one kind.
     lookahead: Tensor
+    smoothing: Tensor  # From 0, which follows the camera closely, to 1.
 
 
 class Outlook(NamedTuple):
@@ -56,7 +58,7 @@ class Tst(nn.Module):
         super().__init__()
         self.filters = linear(SPAN, 12, 1.0, bias=False)
         self.embed = linear(12, WIDTH, 1.0)
-        self.setting = linear(KINDS + 4, WIDTH + HIDDEN, 0.5)
+        self.setting = linear(KINDS + 5, WIDTH + HIDDEN, 0.5)
         self.attend = linear(WIDTH, 3 * WIDTH, 1.0)
         self.age = nn.Parameter(torch.linspace(-1, 0, TOKENS) * torch.tensor([[4.0], [1.0]]))
         self.context = linear(2 * WIDTH, HIDDEN, 0.5)
@@ -79,6 +81,7 @@ class Tst(nn.Module):
         """What tokens and the head are told of the mode, the margin, the frame rate and the look-ahead."""
         kind = (1 - (setup.kind - self.kinds).abs()).relu()
         numbers = [setup.limit.log() * 0.5, ticks.log(), setup.lookahead.clamp(max=1), (setup.lookahead + 1).log()]
+        numbers.append(setup.smoothing * 4 - 3)
         return list(self.setting(torch.cat([kind, *numbers], -1))[:, :, None].split([WIDTH, HIDDEN], -1))
 
     def tokens(self, velocity: Tensor, setting: Tensor, stride: int) -> Tensor:
@@ -150,12 +153,12 @@ class Tst(nn.Module):
 
     def forward(self, rows: Tensor) -> Tensor:
         """One frame, from the rows that the library writes."""
-        history, ahead, walls, limit, kind, ticks, lookahead, *camera = rows.split([HISTORY, AHEAD, WALLS] + [1] * 7, 2)
-        setup, ticks = Setup(walls, limit.clamp(min=1e-4), kind, lookahead.relu()), ticks.clamp(0.1, 8)
+        history, ahead, walls, limit, kind, ticks, lookahead, smoothing, *camera = rows.split(ROW, 2)
+        setup, ticks = Setup(walls, limit.clamp(min=1e-4), kind, lookahead.relu(), smoothing), ticks.clamp(0.1, 8)
         token_setting, head_setting = self.settings(setup, ticks)
         context = self.attention(self.tokens(history, token_setting, STRIDE), 1) + head_setting
         outlook = self.outlook(context, history[:, :, None], ahead[:, :, None], setup, ticks)
         return self.step(Outlook(*(x.squeeze(2) for x in outlook)), setup, *camera)
 
     def examples(self) -> tuple[Tensor, list[Tensor]]:
-        return torch.ones(1, MODES, HISTORY + AHEAD + WALLS + 7), []
+        return torch.ones(1, MODES, sum(ROW)), []

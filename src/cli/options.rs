@@ -13,6 +13,9 @@ pub struct StabilizerOptions {
     /// Frames to wait for before showing one, from 0 to 15
     #[arg(long, default_value_t = Settings::default().lookahead, allow_negative_numbers = true)]
     lookahead: usize,
+    /// From 0, which follows the camera closely, to 1, which holds the picture as still as the crop allows
+    #[arg(long, default_value_t = Settings::default().smoothing, allow_negative_numbers = true)]
+    smoothing: f64,
     /// Where the work runs
     #[arg(long, value_enum, default_value_t)]
     backend: BackendKind,
@@ -24,8 +27,8 @@ pub struct StabilizerOptions {
 impl StabilizerOptions {
     pub fn settings(&self) -> evenkeel::Result<Settings> {
         let models = self.models.as_deref().map(Models::load).transpose()?.unwrap_or_default();
-        let Self { crop, lookahead, backend, .. } = *self;
-        let settings = Settings { crop, lookahead, backend, models, ..Settings::default() };
+        let Self { crop, lookahead, smoothing, backend, .. } = *self;
+        let settings = Settings { crop, lookahead, smoothing, backend, models, ..Settings::default() };
         settings.check()?;
         Ok(settings)
     }

@@ -97,7 +97,7 @@ impl Stabilizer {
         let backend = Backend::new(Request { kind, layout, slots: delay.slots(), models, live })?;
         Ok(Self {
             estimator: motion::Estimator::new(&basis, &backend)?,
-            smoother: smoother::Smoother::new(&backend)?,
+            smoother: smoother::Smoother::new(&backend, settings.smoothing)?,
             camera: camera::Camera::new(&basis, settings.crop),
             clock: clock::Clock::default(),
             timings: Timings::default(),

@@ -16,7 +16,7 @@ const HISTORY: usize = 58;
 /// The frame to be shown, and those after it.
 const AHEAD: usize = Settings::MAX_LOOKAHEAD + 1;
 /// TST's input has a row for each mode, laid out as [`Smoother::row`] writes it.
-const ROW: usize = HISTORY + AHEAD + MAIN_WALLS + 7;
+const ROW: usize = HISTORY + AHEAD + MAIN_WALLS + 8;
 /// TST's lengths are hundredths of the long side, and its times thirtieths of a second.
 const LENGTH: f64 = 0.01;
 const TICK_S: f64 = 1.0 / 30.0;
@@ -27,16 +27,18 @@ pub struct Smoother {
     history: VecDeque<Modes>,
     /// The motions that led to the frames that are still to be shown.
     waiting: VecDeque<Motion>,
+    smoothing: f64,
     input: Vec<f32>,
     output: [f32; MODES],
 }
 
 impl Smoother {
-    pub fn new(backend: &Backend) -> Result<Self> {
+    pub fn new(backend: &Backend, smoothing: f64) -> Result<Self> {
         Net::Tst.expect_sizes(backend.sizes(Net::Tst), (MODES * ROW, MODES))?;
         Ok(Self {
             history: vec![Modes::zeros(); HISTORY].into(),
             waiting: VecDeque::with_capacity(AHEAD),
+            smoothing,
             input: Vec::with_capacity(MODES * ROW),
             output: [0.0; MODES],
         })
@@ -78,6 +80,7 @@ impl Smoother {
             mode.min(BENDING.start) as f64,
             motion.interval_s / TICK_S,
             self.waiting.len() as f64,
+            self.smoothing,
             offset[mode] / LENGTH,
             camera.velocity()[mode] / SPEED,
             camera.change()[mode] / SPEED,

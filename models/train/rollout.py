@@ -1,0 +1,152 @@
+"""TST in closed loop: a differentiable, first-order model of the virtual camera and its margin, and what a viewer sees."""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+from trajectories import DEFAULT_SMOOTHING, HOMOGRAPHY, PAN_SPEED, PAN_START, Batch
+from tst import Outlook, Setup, Tst
+
+RIGID = 3
+SWAY_TICKS = 7.5  # The Gaussian that parts sway from intended motion, at about 0.75 Hz.
+# What goes unnoticed: the RMS of zoom, and nearly the most of stretch with shear, and of bending.
+PUMPING, DISTORTION, BEND = 0.19, 0.25, 0.15
+
+
+@dataclass
+class Flight:
+    """The virtual camera, [clips, modes, frames]."""
+
+    velocity: Tensor
+    correction: Tensor
+
+
+def fit_margin(wanted: Tensor, setup: Setup, rigid: Tensor) -> Tensor:
+    """As in the library: clamp the shape, let the rigid modes give way at the walls, then scale."""
+    limit = setup.limit + 100 * rigid
+    modes = torch.maximum(torch.minimum(wanted, limit), -limit)
+    normals = setup.walls * rigid
+    normals = normals / (normals * normals).sum(1, keepdim=True)
+    for _ in range(2):
+        used, wall = (setup.walls * modes).sum(1, keepdim=True).max(2, keepdim=True)
+        modes = modes - (used - 1).relu() * normals.gather(2, wall.expand_as(modes))
+    return modes / (setup.walls * modes).sum(1, keepdim=True).amax(2, keepdim=True).clamp(min=1)
+
+
+def advance(
+    network: Tst, outlook: Outlook, setup: Setup, ticks: Tensor, scene: Tensor, state: tuple[Tensor, Tensor, Tensor]
+) -> tuple[Tensor, Tensor, Tensor]:
+    """The correction, the velocity and its change, one frame on."""
+    correction, velocity, change = state
+    offset = correction + (scene - velocity) * ticks
+    proposed = network.step(outlook, setup, offset, velocity, change)
+    correction = fit_margin(offset - proposed * ticks, setup, (setup.kind < RIGID).float())
+    change = (offset - correction) / ticks
+    return correction, velocity + change, change
+
+
+compiled_advance = torch.compile(advance, dynamic=False)
+
+
+def fly(network: Tst, batch: Batch, compiled: bool = False) -> Flight:
+    outlooks = network.along(batch.measured, batch.setup, batch.ticks)
+    rigid = (batch.setup.kind < RIGID).float()
+    start = [fit_margin(batch.start, batch.setup, rigid), batch.start * 0, batch.start * 0]
+    # One compiled graph serves every frame only if the first frame's state is like the others'.
+    correction, velocity, change = (x.requires_grad_(compiled) for x in start)
+    state, states = (correction, velocity, change), []
+    for outlook, scene in zip(outlooks, batch.measured.permute(2, 0, 1)[..., None].contiguous(), strict=False):
+        state = (compiled_advance if compiled else advance)(network, outlook, batch.setup, batch.ticks, scene, state)
+        states.append(state)
+    correction, velocity = (torch.cat([state[part] for state in states], 2) for part in range(2))
+    return Flight(velocity + (batch.velocity - batch.measured)[..., : len(states)], correction)
+
+
+def jitter(velocity: Tensor, batch: Batch) -> Tensor:
+    """The RMS acceleration of the picture at each frame, [clips, frames - 1], per frame squared."""
+    return ((velocity.diff(dim=2) * batch.ticks).square().mul(batch.weight).sum(1) + 1e-8).sqrt()
+
+
+def sway(velocity: Tensor, batch: Batch) -> Tensor:
+    """The RMS of the rigid path's fast part."""
+    ticks = batch.ticks[:, :1]
+    path, frames = (velocity[:, :RIGID] * ticks).cumsum(2), velocity.shape[2]
+    mirror = path.flip(2)
+    padded = torch.cat([2 * path[..., :1] - mirror[..., :-1], path, 2 * path[..., -1:] - mirror[..., 1:]], 2)
+    lags = torch.arange(1 - frames, 2 * frames - 1)[:, None] - torch.arange(frames)
+    gaussian = torch.softmax((-0.5 * (lags * ticks / SWAY_TICKS).square()).clamp(min=-30), 1)
+    return ((path - padded @ gaussian).square().sum(1).mean(1) + 1e-8).sqrt()
+
+
+def highest(x: Tensor, share: float) -> Tensor:
+    return x.topk(max(round(x.shape[1] * share), 1), 1).values.mean(1)
+
+
+def figures(flight: Flight, batch: Batch) -> dict[str, Tensor]:
+    """For each clip: the shake that is left, as a share of the input's, and how the picture's shape was changed."""
+    scene = batch.velocity[..., : flight.velocity.shape[2]]
+    before, ticks = jitter(scene, batch), batch.ticks[:, :1, 0]
+    # No warp removes parallax, blur or a tracker's noise, and a viewer doesn't see what is below them.
+    floor = (0.02 * ticks).square() + (0.07 * before).square()
+    before, after = ((x.square() + floor).sqrt() for x in (before, jitter(flight.velocity, batch)))
+    squares = flight.correction.square() * batch.weight + 1e-8
+    return {
+        "jitter": after.mean(1) / before.mean(1),
+        "jolt": highest(after, 0.04) / highest(before, 0.04),
+        "sway": (sway(flight.velocity, batch) + 0.02) / (sway(scene, batch) + 0.02),
+        "pumping": squares[:, 3].mean(1).sqrt() / PUMPING,
+        "distortion": highest(squares[:, 4:6].sum(1).sqrt(), 0.1) / DISTORTION,
+        "bend": highest(squares[:, HOMOGRAPHY:].sum(1).sqrt(), 0.1) / BEND,
+    }
+
+
+def paper_losses(flight: Flight, batch: Batch) -> dict[str, Tensor]:
+    """The neighbour, magnitude and tendency losses of MTSNet, on the rigid modes. Two need the stable camera."""
+    velocity = flight.velocity[:, :RIGID]
+    ticks, limit = batch.ticks[:, :RIGID], batch.setup.limit[:, :RIGID]
+    scene, stable = (x[:, :RIGID, : velocity.shape[2]] for x in (batch.velocity, batch.stable))
+    path = (velocity * ticks).cumsum(2)
+    neighbour = torch.stack([(path[..., q:] - path[..., :-q]).square().mean((1, 2)) for q in (1, 2, 3)]).sum(0)
+    shake = ((scene - stable) * ticks).cumsum(2)
+    astray = (shake - shake.mean(2, keepdim=True) - flight.correction[:, :RIGID]) / limit
+    tendency = F.smooth_l1_loss(velocity, stable, reduction="none", beta=0.13).mean((1, 2))
+    return {
+        "neighbour": (neighbour + 0.1).log(),
+        "magnitude": astray.square().mean((1, 2)).log1p() * batch.paired,
+        "tendency": (tendency + 0.03).log() * batch.paired,
+    }
+
+
+def off_centre(flight: Flight, batch: Batch) -> Tensor:
+    """The pull to the centre, which is what `smoothing` sets: slight from the default up, and strong towards zero."""
+    smoothing = batch.setup.smoothing[:, 0, 0]
+    used = (flight.correction / batch.setup.limit)[:, :HOMOGRAPHY].square().sum(1).mean(1)
+    return (used + 0.003).sqrt() * (0.02 + 0.3 * (1 - smoothing) + 12 * (DEFAULT_SMOOTHING - smoothing).relu().square())
+
+
+def pilot(flight: Flight, batch: Batch) -> dict[str, Tensor]:
+    """By how much a pan is taken up late, settles late and swings back. Zero in other clips."""
+    speed = flight.velocity[:, 0] / PAN_SPEED
+    since = torch.arange(speed.shape[1]) - batch.pan_end[:, None]
+    faults = {
+        "late": (0.6 - speed[:, PAN_START + 3]).relu(),
+        "unsettled": ((speed.abs() - 0.03).relu() * (since >= 27)).amax(1) * 3,
+        "swing": (((-speed).relu() * (since >= 0)).sum(1) - 0.5).relu() * 0.5,
+    }
+    return {name: fault * (batch.pan_end > 0) for name, fault in faults.items()}
+
+
+VIEWER = {"jitter": 1.0, "sway": 0.9, "jolt": 0.25}
+PAPER = {"neighbour": 0.01, "magnitude": 0.03, "tendency": 0.02}
+
+
+def loss(flight: Flight, batch: Batch, weights: dict[str, float]) -> Tensor:
+    seen = figures(flight, batch)
+    terms = {name: seen[name].log() for name in VIEWER} | paper_losses(flight, batch)
+    total = off_centre(flight, batch) + 3 * torch.stack(list(pilot(flight, batch).values())).sum(0)
+    for name, weight in weights.items():
+        total = total + weight * terms[name]
+    for name in ("pumping", "distortion", "bend"):
+        total = total + 0.02 * seen[name] + 0.3 * F.softplus(seen[name] - 1, beta=8)
+    return total.mean()
