@@ -1,7 +1,7 @@
 //! Catmull-Rom sampling of sixteen samples at a time, in 16-bit lanes.
 //!
 //! A stabilizer's warp zooms in a little and rolls a little, so eight neighbouring samples find all their taps in one
-//! 16-byte window of each of five source rows, and a byte swizzle does the work of a gather. Steeper rolls take more
+//! 16-byte window of each of four or five source rows, and a byte swizzle does the work of a gather. Steeper rolls take more
 //! rows. What is left (the plane's edges, wild warps) is gathered tap by tap, and gives the same bytes.
 
 use fearless_simd::prelude::*;
@@ -12,35 +12,35 @@ use crate::frame::Plane;
 /// Samples made at once: two blocks of eight, each with a window of its own.
 pub const LANES: usize = 16;
 const WINDOW: usize = 16;
+/// The tallest rectangle: enough for a roll of 25 degrees.
+const MAX_ROWS: usize = 7;
 
 /// One plane to read, of `CHANNELS` interleaved samples a pixel.
 #[derive(Clone, Copy)]
 pub struct Source<'a, const CHANNELS: usize> {
     bytes: &'a [u8],
     stride: usize,
-    width: usize,
-    height: usize,
+    size: [u32; 2],
 }
 
 impl<'a, const CHANNELS: usize> Source<'a, CHANNELS> {
     pub fn new(plane: &Plane, bytes: &'a [u8]) -> Self {
-        // `Windows::row` reads unchecked on the strength of this.
+        // `Group::swizzled` reads unchecked on the strength of this.
         assert!(plane.channels == CHANNELS && bytes.len() == plane.bytes().len());
-        Self { bytes, stride: plane.stride, width: plane.width, height: plane.height }
+        Self { bytes, stride: plane.stride, size: [plane.width as u32, plane.height as u32] }
     }
 }
 
 /// Where sixteen samples come from along one axis: the first of four taps, and their weights in 16384ths.
 #[derive(Clone, Copy)]
-pub struct Axis<S: Simd> {
+struct Axis<S: Simd> {
     first: i16x16<S>,
     weights: [i16x16<S>; 4],
 }
 
 impl<S: Simd> Axis<S> {
-    /// From the positions, in 65536ths of a pixel, of the `LANES / CHANNELS` pixels that the samples belong to.
     #[inline(always)]
-    pub fn new<const CHANNELS: usize>(simd: S, positions: &[i32]) -> Self {
+    fn new<const CHANNELS: usize>(simd: S, positions: &[i32]) -> Self {
         let low: i16x16<S> = i32x8::from_slice(simd, &positions[..8]).bitcast();
         let (fraction, whole) = if CHANNELS == 1 {
             low.deinterleave(i32x8::from_slice(simd, &positions[8..16]).bitcast::<i16x16<S>>())
@@ -65,106 +65,111 @@ impl<S: Simd> Axis<S> {
     }
 }
 
-/// Samples planes of one size at the same places.
-#[inline(always)]
-pub fn sample<S: Simd, const CHANNELS: usize, const PLANES: usize>(
-    sources: &[Source<CHANNELS>; PLANES],
-    across: &Axis<S>,
-    down: &Axis<S>,
-) -> [[u8; LANES]; PLANES] {
-    let mut samples = [[0; LANES]; PLANES];
-    if let Some(windows) = Windows::<S, CHANNELS, 5>::find(&sources[0], across, down) {
-        for (samples, source) in samples.iter_mut().zip(sources) {
-            *samples = to_bytes(down.filter(windows.rows(source, across)));
-        }
-    } else if let Some(windows) = Windows::<S, CHANNELS, 7>::find(&sources[0], across, down) {
-        for (samples, source) in samples.iter_mut().zip(sources) {
-            *samples = to_bytes(down.filter(windows.rows(source, across)));
-        }
-    } else {
-        let simd = across.first.simd;
-        for (samples, source) in samples.iter_mut().zip(sources) {
-            let mut rows = [across.first; 4];
-            for (row, [a, b, c, d]) in rows.iter_mut().zip(gather(source, *across.first, *down.first)) {
-                *row = across.filter([a.simd_into(simd), b.simd_into(simd), c.simd_into(simd), d.simd_into(simd)]);
-            }
-            *samples = to_bytes(down.filter(rows));
-        }
-    }
-    samples
+/// All that is known about sixteen samples before any is read. It serves every plane of one size.
+#[derive(Clone, Copy)]
+pub struct Group<S: Simd, const CHANNELS: usize> {
+    across: Axis<S>,
+    down: Axis<S>,
+    windows: Windows<S>,
 }
 
-/// For each block, a rectangle `WINDOW` bytes wide and `ROWS` high that holds all of its taps.
-struct Windows<S: Simd, const CHANNELS: usize, const ROWS: usize> {
+/// For each block, a rectangle `WINDOW` bytes wide that holds all of its taps.
+#[derive(Clone, Copy)]
+struct Windows<S: Simd> {
+    /// The rectangles' height, or zero if the taps don't fit into any.
+    rows: usize,
     /// The size of the planes that the rectangles lie inside.
-    size: (usize, usize),
-    /// Each block's top left pixel.
-    corners: [(usize, usize); 2],
-    /// The swizzle that puts each lane's first tap in its high byte.
-    swizzle: i16x16<S>,
-    /// Each lane's first row, counted from the top of its rectangle.
-    first_row: i16x16<S>,
+    size: [u32; 2],
+    /// The rectangles' first column and row, in every lane of their block.
+    left: i16x16<S>,
+    top: i16x16<S>,
 }
 
-impl<S: Simd, const CHANNELS: usize, const ROWS: usize> Windows<S, CHANNELS, ROWS> {
+impl<S: Simd, const CHANNELS: usize> Group<S, CHANNELS> {
+    /// From the positions, in 65536ths of a pixel, of the `LANES / CHANNELS` pixels that the samples belong to.
     #[inline(always)]
-    fn find(source: &Source<CHANNELS>, across: &Axis<S>, down: &Axis<S>) -> Option<Self> {
-        let simd = across.first.simd;
-        let pixels = WINDOW / CHANNELS;
-        let (last_left, last_top) = (source.width.checked_sub(pixels)?, source.height.checked_sub(ROWS)?);
-        let left = permute(across.first, [0; 8]).min(last_left as i16).max(0);
+    pub fn new(simd: S, source: &Source<CHANNELS>, xs: &[i32], ys: &[i32]) -> Self {
+        let (across, down) = (Axis::new::<CHANNELS>(simd, xs), Axis::new::<CHANNELS>(simd, ys));
+        let ([width, height], pixels) = (source.size.map(|side| side as i16), (WINDOW / CHANNELS) as i16);
+        let left = permute(across.first, [0; 8]).min(width - pixels).max(0);
         let top = down.first.min(permute(down.first, [4, 5, 6, 7, 0, 1, 2, 3]));
         let top = top.min(permute(top, [2, 3, 0, 1, 6, 7, 4, 5]));
-        let top = top.min(permute(top, [1, 0, 3, 2, 5, 4, 7, 6])).min(last_top as i16).max(0);
-        let (column, first_row) = (across.first - left, down.first - top);
+        let top = top.min(permute(top, [1, 0, 3, 2, 5, 4, 7, 6])).min(height - MAX_ROWS as i16).max(0);
         // Read as unsigned, a tap before the rectangle is far beyond it.
-        let beyond = column.bitcast::<u16x16<S>>().saturating_sub(pixels as u16 - 4)
-            | first_row.bitcast::<u16x16<S>>().saturating_sub(ROWS as u16 - 4);
-        if beyond.simd_eq(0).any_false() {
-            return None;
+        let beyond = (across.first - left).bitcast::<u16x16<S>>().saturating_sub(pixels as u16 - 4);
+        let first_row: u16x16<S> = (down.first - top).bitcast();
+        let mut rows = 0;
+        if width >= pixels && height >= MAX_ROWS as i16 {
+            if (beyond | (first_row >> 1)).simd_eq(0).all_true() {
+                rows = 4 + usize::from(first_row.simd_eq(0).any_false());
+            } else if (beyond | first_row.saturating_sub(MAX_ROWS as u16 - 4)).simd_eq(0).all_true() {
+                rows = MAX_ROWS;
+            }
         }
-        let channel = i16x16::from_fn(simd, |lane| ((lane % CHANNELS) << 8 | 0x80) as i16);
-        Some(Self {
-            size: (source.width, source.height),
-            corners: [(left[0] as usize, top[0] as usize), (left[8] as usize, top[8] as usize)],
-            swizzle: (column << (8 + CHANNELS.ilog2())) + channel,
-            first_row,
-        })
+        Self { across, down, windows: Windows { rows, size: source.size, left, top } }
+    }
+
+    #[inline(always)]
+    pub fn sample(&self, source: &Source<CHANNELS>) -> [u8; LANES] {
+        let rows = if self.windows.rows > 0 && self.windows.size == source.size {
+            self.swizzled(source)
+        } else {
+            let simd = self.across.first.simd;
+            let mut rows = [self.across.first; 4];
+            for (row, [a, b, c, d]) in rows.iter_mut().zip(gather(source, *self.across.first, *self.down.first)) {
+                *row = self.across.filter([a.simd_into(simd), b.simd_into(simd), c.simd_into(simd), d.simd_into(simd)]);
+            }
+            rows
+        };
+        to_bytes(self.down.filter(rows))
     }
 
     /// Each lane's four rows, filtered across.
     #[inline(always)]
-    fn rows(&self, source: &Source<CHANNELS>, across: &Axis<S>) -> [i16x16<S>; 4] {
-        assert!((source.width, source.height) == self.size);
-        let mut rows = [self.first_row; 4];
-        for (index, row) in rows.iter_mut().enumerate() {
-            *row = self.row(source, across, index);
+    fn swizzled(&self, source: &Source<CHANNELS>) -> [i16x16<S>; 4] {
+        let Windows { rows: height, left, top, .. } = &self.windows;
+        let corners = [0, 8].map(|lane| {
+            let start = usize::from(top[lane] as u16).wrapping_mul(source.stride);
+            source.bytes.as_ptr().wrapping_add(start).wrapping_add(usize::from(left[lane] as u16) * CHANNELS)
+        });
+        let read = |row: usize| {
+            // SAFETY: whatever the positions, `new` clamped a rectangle `MAX_ROWS` high into a plane of the size that
+            // `sample` checked, and `Source::new` saw that `bytes` holds the whole plane.
+            corners.map(|corner| unsafe { *corner.add(row.wrapping_mul(source.stride)).cast::<[u8; WINDOW]>() })
+        };
+        let mut rows = [self.row(read(0)), self.row(read(1)), self.row(read(2)), self.row(read(3))];
+        if *height > 4 {
+            rows = self.move_down(rows, read(4), 4);
         }
-        for extra in 4..ROWS {
-            let lower = self.first_row.simd_gt(extra as i16 - 4);
-            let [a, b, c, d] = rows;
-            let e = self.row(source, across, extra);
-            rows = [lower.select(b, a), lower.select(c, b), lower.select(d, c), lower.select(e, d)];
+        if *height > 5 {
+            for row in 5..MAX_ROWS {
+                rows = self.move_down(rows, read(row), row);
+            }
         }
         rows
     }
 
+    /// Takes in row `row` of the rectangles, for the lanes that reach down to it.
     #[inline(always)]
-    fn row(&self, source: &Source<CHANNELS>, across: &Axis<S>, row: usize) -> i16x16<S> {
-        let simd = self.swizzle.simd;
-        let [low, high] = self.corners.map(|(left, top)| {
-            let corner = top.wrapping_mul(source.stride).wrapping_add(left.wrapping_mul(CHANNELS));
-            let start = corner.wrapping_add(row.wrapping_mul(source.stride));
-            // SAFETY: whatever the positions, `find` clamped the rectangle into a plane of this size, `row` is below
-            // `ROWS`, and `Source::new` saw that `bytes` holds the whole plane.
-            unsafe { source.bytes.as_ptr().add(start).cast::<[u8; WINDOW]>().read() }
-        });
+    fn move_down(&self, [a, b, c, d]: [i16x16<S>; 4], bytes: [[u8; WINDOW]; 2], row: usize) -> [i16x16<S>; 4] {
+        let lower = (self.down.first - self.windows.top).simd_gt(row as i16 - 4);
+        [lower.select(b, a), lower.select(c, b), lower.select(d, c), lower.select(self.row(bytes), d)]
+    }
+
+    /// One row of the rectangles, filtered across.
+    #[inline(always)]
+    fn row(&self, [low, high]: [[u8; WINDOW]; 2]) -> i16x16<S> {
+        let (left, simd) = (self.windows.left, self.windows.left.simd);
         let window = u8x16::load_array(simd, low).combine(u8x16::load_array(simd, high)) ^ 0x80;
-        let mut taps = [self.swizzle; 4];
-        for (index, tap) in taps.iter_mut().enumerate() {
-            *tap = pick_high_bytes(window, self.swizzle + ((index * CHANNELS) << 8) as i16);
-        }
-        across.filter(taps)
+        let channel = i16x16::from_fn(simd, |lane| ((lane % CHANNELS) << 8 | 0x80) as i16);
+        let swizzle = ((self.across.first - left) << (8 + CHANNELS.ilog2())) + channel;
+        let step = (CHANNELS << 8) as i16;
+        self.across.filter([
+            pick_high_bytes(window, swizzle),
+            pick_high_bytes(window, swizzle + step),
+            pick_high_bytes(window, swizzle + 2 * step),
+            pick_high_bytes(window, swizzle + 3 * step),
+        ])
     }
 }
 
@@ -176,11 +181,12 @@ fn gather<const CHANNELS: usize>(
     top: [i16; LANES],
 ) -> [[[i16; LANES]; 4]; 4] {
     let four = |first: i16, size: usize| [0, 1, 2, 3].map(|i| ((i32::from(first) + i).max(0) as usize).min(size - 1));
+    let [width, height] = source.size.map(|side| side as usize);
     let mut taps = [[[0; LANES]; 4]; 4];
     for lane in 0..LANES {
-        let columns = four(left[lane], source.width).map(|x| x * CHANNELS + lane % CHANNELS);
-        for (taps, y) in taps.iter_mut().zip(four(top[lane], source.height)) {
-            let row = &source.bytes[y * source.stride..][..source.width * CHANNELS];
+        let columns = four(left[lane], width).map(|x| x * CHANNELS + lane % CHANNELS);
+        for (taps, y) in taps.iter_mut().zip(four(top[lane], height)) {
+            let row = &source.bytes[y * source.stride..][..width * CHANNELS];
             for (tap, x) in taps.iter_mut().zip(columns) {
                 tap[lane] = i16::from_le_bytes([0, row[x] ^ 0x80]);
             }

@@ -93,7 +93,7 @@ impl<'a> Coordinates<'a> {
         // Two pixels outside, every tap is the edge's already. The limit keeps the conversion to integers in range.
         let (low, high) = (-2.0 * ONE, size.map(|pixels| (pixels + 1.0) * ONE));
         let [xs, ys] = &mut self.xy;
-        for (cell, ends) in self.cells.iter().zip(starts.windows(2)) {
+        for (&cell, ends) in self.cells.iter().zip(starts.windows(2)) {
             // The last vector runs into the next cell, which then writes over it.
             let span = ends[0]..ends[0] + (ends[1] - ends[0]).next_multiple_of(8);
             let (offsets, divisor) = ([t * cell.per_t[0], t * cell.per_t[1]], t.mul_add(cell.h, 1.0));

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use fearless_simd::prelude::*;
-use fearless_simd::{Level, dispatch, f32x4, f32x8, i32x8};
+use fearless_simd::{Level, dispatch, f32x4, f32x16, i32x16, u8x16};
 use rayon::prelude::*;
 
 use crate::backend::taps::{ShrinkTaps, Taps};
@@ -55,41 +55,51 @@ fn shrink_part<S: Simd>(
 
 #[inline(always)]
 fn sum_down<S: Simd>(simd: S, luma: &[u8], stride: usize, weights: &[f32], sums: &mut [f32]) {
-    let mut halves = [f32x8::splat(simd, 0.0); 2];
-    let mut rest = luma;
+    let mut total = f32x16::splat(simd, 0.0);
+    let mut start = 0;
     for &weight in weights {
-        for (half, bytes) in halves.iter_mut().zip(rest[..STRIP].as_chunks::<8>().0) {
-            *half = i32x8::simd_from(simd, bytes.map(i32::from)).to_float::<f32x8<S>>().mul_add(weight, *half);
-        }
-        rest = rest.get(stride..).unwrap_or_default();
+        let (low, high) = u8x16::from_slice(simd, &luma[start..start + STRIP]).widen();
+        let (low, high) = low.combine(high).widen();
+        total = low.combine(high).bitcast::<i32x16<S>>().to_float::<f32x16<S>>().mul_add(weight, total);
+        start += stride;
     }
-    halves[0].combine(halves[1]).store_slice(sums);
+    total.store_slice(sums);
 }
 
 /// Fills `result` with the pixels from `start` on. Four at a time share the sums across their lanes.
 #[inline(always)]
 fn sum_across<S: Simd>(simd: S, sums: &[f32], taps: &Taps, start: usize, result: &mut [f32]) {
+    // Up to 4K, a count that the compiler knows halves the time.
+    match taps.count {
+        4 => sum_across_by(simd, sums, taps, 4, start, result),
+        8 => sum_across_by(simd, sums, taps, 8, start, result),
+        12 => sum_across_by(simd, sums, taps, 12, start, result),
+        count => sum_across_by(simd, sums, taps, count, start, result),
+    }
+}
+
+#[inline(always)]
+fn sum_across_by<S: Simd>(simd: S, sums: &[f32], taps: &Taps, count: usize, start: usize, result: &mut [f32]) {
     let (fours, rest) = result.as_chunks_mut::<4>();
-    let mut pixel = start;
-    for four in fours {
+    let (firsts, weights) = (taps.first[start..].as_chunks::<4>().0, &taps.weights[start * count..]);
+    for ((four, first), weights) in fours.iter_mut().zip(firsts).zip(weights.chunks_exact(4 * count)) {
         let mut lanes = [f32x4::splat(simd, 0.0); 4];
-        for lanes in &mut lanes {
-            *lanes = products(simd, sums, taps, pixel);
-            pixel += 1;
+        for (pixel, lanes) in lanes.iter_mut().enumerate() {
+            *lanes = products(simd, &sums[first[pixel] as usize..], &weights[pixel * count..][..count]);
         }
         add_pairs(add_pairs(lanes[0], lanes[1]), add_pairs(lanes[2], lanes[3])).store_array(four);
     }
-    for (value, pixel) in rest.iter_mut().zip(pixel..) {
-        *value = products(simd, sums, taps, pixel).reduce_sum();
+    for (value, pixel) in rest.iter_mut().zip(start + 4 * fours.len()..) {
+        let (first, weights) = taps.of(pixel);
+        *value = products(simd, &sums[first..], weights).reduce_sum();
     }
 }
 
 /// Four partial sums of one pixel.
 #[inline(always)]
-fn products<S: Simd>(simd: S, sums: &[f32], taps: &Taps, pixel: usize) -> f32x4<S> {
-    let (first, weights) = taps.of(pixel);
+fn products<S: Simd>(simd: S, sums: &[f32], weights: &[f32]) -> f32x4<S> {
     let mut total = f32x4::splat(simd, 0.0);
-    for (&values, &weights) in sums[first..][..weights.len()].as_chunks::<4>().0.iter().zip(weights.as_chunks().0) {
+    for (&values, &weights) in sums[..weights.len()].as_chunks::<4>().0.iter().zip(weights.as_chunks().0) {
         total = f32x4::simd_from(simd, values).mul_add(f32x4::load_array(simd, weights), total);
     }
     total

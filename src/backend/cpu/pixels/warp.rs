@@ -3,13 +3,15 @@
 use fearless_simd::{Level, Simd, dispatch};
 use rayon::prelude::*;
 
-use super::bicubic::{Axis, LANES, Source, sample};
+use super::bicubic::{Group, LANES, Source};
 use super::coordinates::{Coordinates, Grid};
 use crate::frame::{FrameMut, FrameRef, Layout, Plane};
 use crate::mesh::Warp;
 
 /// Output rows that one task makes.
 const BAND: usize = 32;
+/// Groups that are prepared before any is sampled. One long chain from position to sample would stall the processor.
+const RUN: usize = 16;
 
 pub struct Warper {
     /// For the luma, then for the chroma if there is any.
@@ -78,33 +80,24 @@ impl Job<'_> {
             std::array::from_fn(|i| Source::new(&from[i], self.frame.plane(self.first_plane + i)));
         let (row_bytes, pixels) = (to[0].row_bytes(), LANES / CHANNELS);
         let mut coordinates = Coordinates::new(self.grid, self.warp);
+        let mut groups = [Group::new(simd, &sources[0], &[0; LANES], &[0; LANES]); RUN];
+        let mut run = [[0; LANES]; RUN];
         for y in top..to[0].height.min(top + BAND) {
             coordinates.set_row(simd, y);
-            let mut planes = to.iter();
-            let mut rows = outputs.each_mut().map(|band| {
-                let stride = planes.next().map_or(0, |plane| plane.stride);
-                &mut band[(y - top) * stride..][..row_bytes]
-            });
-            let [xs, ys] = &coordinates.xy;
-            let positions = xs.chunks_exact(pixels).zip(ys.chunks_exact(pixels));
-            for (xs, ys) in positions.take(row_bytes.div_ceil(LANES)) {
-                let samples = sample(&sources, &Axis::new::<CHANNELS>(simd, xs), &Axis::new::<CHANNELS>(simd, ys));
-                for (row, samples) in rows.iter_mut().zip(samples) {
-                    if row.len() >= LANES {
-                        let (whole, rest) = std::mem::take(row).split_at_mut(LANES);
-                        whole.copy_from_slice(&samples);
-                        *row = rest;
-                    } else {
-                        write_tail(row, samples);
+            for start in (0..row_bytes).step_by(RUN * LANES) {
+                let bytes = (row_bytes - start).min(RUN * LANES);
+                let [xs, ys] = coordinates.xy.each_ref().map(|row| row[start / CHANNELS..].chunks_exact(pixels));
+                let groups = &mut groups[..bytes.div_ceil(LANES)];
+                for (group, (xs, ys)) in groups.iter_mut().zip(xs.zip(ys)) {
+                    *group = Group::new(simd, &sources[0], xs, ys);
+                }
+                for ((band, source), plane) in outputs.iter_mut().zip(&sources).zip(to) {
+                    for (samples, group) in run.iter_mut().zip(&*groups) {
+                        *samples = group.sample(source);
                     }
+                    band[(y - top) * plane.stride + start..][..bytes].copy_from_slice(&run.as_flattened()[..bytes]);
                 }
             }
         }
     }
-}
-
-/// Out of line, or the compiler merges both copies into one call of `memcpy`.
-#[inline(never)]
-fn write_tail(row: &mut [u8], samples: [u8; LANES]) {
-    row.copy_from_slice(&samples[..row.len()]);
 }
