@@ -27,8 +27,8 @@ pub struct Args {
 pub fn run(args: Args) -> anyhow::Result<()> {
     let settings = args.stabilizer.settings()?;
     let destination = guarded_destination(&args.output, &args.input)?;
-    let reader = Reader::open(&args.input)?;
-    let writer = Writer::new(destination, reader.video())?;
+    let reader = Reader::open_for(&args.input, &destination)?;
+    let writer = Writer::new(destination, &reader)?;
     let mut stabilizer = Stabilizer::new(reader.video().layout, &settings)?;
     let bar = terminal::progress_bar(reader.video().frames);
     transfer(reader, &mut stabilizer, writer, |frames| bar.set_position(frames))?;

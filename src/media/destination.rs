@@ -2,7 +2,7 @@
 
 use std::fs::{self, File, Metadata, OpenOptions, Permissions};
 use std::io::{self, ErrorKind, IsTerminal};
-use std::os::fd::{AsFd, BorrowedFd};
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd};
 use std::os::unix::fs::{FileTypeExt, MetadataExt, OpenOptionsExt, PermissionsExt, fchown};
 use std::path::{Path, PathBuf};
 
@@ -10,6 +10,7 @@ use tempfile::NamedTempFile;
 
 use super::STANDARD_STREAM;
 use super::error::{Cause, Result};
+use super::format::Format;
 
 /// As many symbolic links as Linux follows.
 const MAX_LINKS: usize = 40;
@@ -18,6 +19,7 @@ const MAX_LINKS: usize = 40;
 pub struct Destination {
     path: PathBuf,
     kind: Kind,
+    format: Format,
 }
 
 enum Kind {
@@ -34,7 +36,12 @@ impl Destination {
     /// Prepares to write to `path`, or to standard output for `-`, unless that is `input` under any name. Never blocks.
     pub fn new(path: &Path, input: &Path) -> Result<Self> {
         let kind = Kind::new(path, input).map_err(|cause| cause.writing(path))?;
-        Ok(Self { path: path.into(), kind })
+        let format = Format::of(path, matches!(kind, Kind::File { .. })).map_err(|cause| cause.writing(path))?;
+        Ok(Self { path: path.into(), kind, format })
+    }
+
+    pub(super) fn format(&self) -> Format {
+        self.format
     }
 
     pub fn path(&self) -> &Path {
@@ -59,7 +66,16 @@ impl Destination {
         if file.is_terminal() {
             return Err(Cause::new("it is a terminal; redirect it to a file or a pipe"));
         }
+        enlarge_pipe(&file);
         Ok(file)
+    }
+
+    /// Has the disk start on what is written so far, so that [`Self::commit`] has little left to wait for.
+    pub(super) fn start_saving(&self) {
+        if let Kind::File { temporary, .. } = &self.kind {
+            // SAFETY: the call takes no pointer, and the descriptor is open. `commit` reports any failure.
+            unsafe { libc::sync_file_range(temporary.as_raw_fd(), 0, 0, libc::SYNC_FILE_RANGE_WRITE) };
+        }
     }
 
     /// Gives the finished file its name.
@@ -100,7 +116,7 @@ impl Kind {
             OpenOptions::new().write(true).open(&target)?;
         }
         let mode = existing.as_ref().map_or(0o666, |old| old.mode() & 0o777);
-        let create = |path: &Path| OpenOptions::new().write(true).create_new(true).mode(mode).open(path);
+        let create = |path: &Path| OpenOptions::new().read(true).write(true).create_new(true).mode(mode).open(path);
         let temporary =
             tempfile::Builder::new().prefix(".evenkeel-").suffix(".part").make_in(folder(&target), create)?;
         if let Some(old) = existing {
@@ -139,4 +155,10 @@ fn metadata(path: &Path, standard: BorrowedFd) -> io::Result<Metadata> {
 /// A standard stream as a plain file, since the standard library's handles buffer and lock.
 pub(super) fn duplicate(standard: BorrowedFd) -> io::Result<File> {
     Ok(standard.try_clone_to_owned()?.into())
+}
+
+/// If `file` is a pipe, makes it hold a megabyte, so that a frame crosses it in a few turns and not in fifty.
+pub(super) fn enlarge_pipe(file: &File) {
+    // SAFETY: the call takes no pointer, and the descriptor is open. On anything else it fails and changes nothing.
+    unsafe { libc::fcntl(file.as_raw_fd(), libc::F_SETPIPE_SZ, 1 << 20) };
 }

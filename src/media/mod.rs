@@ -1,7 +1,14 @@
 //! Video files and pipes: Y4M natively, everything else through GStreamer.
 
+#[cfg(feature = "gstreamer")]
+mod container;
 mod destination;
 mod error;
+mod format;
+#[cfg(feature = "gstreamer")]
+pub mod gst;
+mod interlace;
+mod orientation;
 mod reader;
 mod transfer;
 mod video;
@@ -9,10 +16,11 @@ mod writer;
 mod y4m;
 
 pub use destination::Destination;
-pub use error::{Error, Result};
+pub use error::{Cause, Error, Result};
+pub use orientation::Orientation;
 pub use reader::Reader;
 pub use transfer::transfer;
-pub use video::{ChromaSite, Ratio, Scan, Video};
+pub use video::{ChromaSite, Ratio, Video};
 pub use writer::Writer;
 pub use y4m::Y4mWriter;
 

@@ -5,34 +5,60 @@ use std::io::{self, IsTerminal, Read};
 use std::os::fd::AsFd;
 use std::path::{Path, PathBuf};
 
-use super::destination::duplicate;
-use super::error::{Cause, Result};
-use super::video::Video;
+use super::destination::{duplicate, enlarge_pipe};
+use super::interlace::{Scan, deinterlace};
 use super::y4m::{self, Y4mReader};
+use super::{Cause, Destination, Result, Video};
 use crate::frame::Frame;
 
-/// The frames of a video, in the order they are shown. Memory does not grow with its length.
+/// The frames of a video, in the order they are shown: 8-bit, planar and progressive. Memory does not grow with its
+/// length.
 pub struct Reader {
     path: PathBuf,
     source: Source,
     any_read: bool,
+    any_interlaced: bool,
 }
 
 enum Source {
     Y4m(Y4mReader<File>),
+    #[cfg(feature = "gstreamer")]
+    Coded(super::gst::Decoder),
 }
 
 impl Reader {
-    /// Opens a file, or Y4M on standard input for `-`.
+    /// Opens a file, or Y4M on standard input for `-`. Frames come upright, as a player would show them.
     pub fn open(path: impl AsRef<Path>) -> Result<Self> {
-        let path = path.as_ref();
-        let source = Source::open(path).map_err(|cause| cause.reading(path))?;
-        Ok(Self { path: path.into(), source, any_read: false })
+        Self::new(path.as_ref(), true)
+    }
+
+    /// Like [`Self::open`], but frames come as they are stored if `destination` can hold their orientation as a tag.
+    pub fn open_for(path: impl AsRef<Path>, destination: &Destination) -> Result<Self> {
+        Self::new(path.as_ref(), !destination.format().holds_orientation())
+    }
+
+    fn new(path: &Path, upright: bool) -> Result<Self> {
+        let (source, depth) = Source::open(path, upright).map_err(|cause| cause.reading(path))?;
+        if depth > 8 {
+            tracing::warn!("the video has {depth} bits a sample, and is reduced to 8");
+        }
+        Ok(Self { path: path.into(), source, any_read: false, any_interlaced: false })
     }
 
     pub fn video(&self) -> &Video {
         match &self.source {
             Source::Y4m(y4m) => y4m.video(),
+            #[cfg(feature = "gstreamer")]
+            Source::Coded(decoder) => &decoder.video,
+        }
+    }
+
+    /// The container, for its other tracks.
+    #[cfg(feature = "gstreamer")]
+    pub(super) fn input(&self) -> Option<&std::sync::Arc<super::gst::Input>> {
+        match &self.source {
+            Source::Y4m(_) => None,
+            Source::Coded(decoder) => Some(&decoder.input),
         }
     }
 
@@ -41,44 +67,62 @@ impl Reader {
     pub fn read(&mut self, frame: &mut Frame<impl AsMut<[u8]>>) -> Result<bool> {
         frame.expect(&self.video().layout)?;
         let mut view = frame.view_mut();
-        let more = match &mut self.source {
+        let scan = match &mut self.source {
             Source::Y4m(y4m) => y4m.read(&mut view),
+            #[cfg(feature = "gstreamer")]
+            Source::Coded(decoder) => decoder.read(&mut view),
         };
-        (frame.time, frame.colour) = (view.time, view.colour);
-        self.any_read |= more.clone().map_err(|cause| cause.reading(&self.path))?;
-        if !self.any_read {
-            return Err(Cause::new("it has no frames").reading(&self.path));
+        let Some(scan) = scan.map_err(|cause| cause.reading(&self.path))? else {
+            return if self.any_read { Ok(false) } else { Err(Cause::new("it has no frames").reading(&self.path)) };
+        };
+        if scan != Scan::Progressive && !std::mem::replace(&mut self.any_interlaced, true) {
+            tracing::warn!("the video is interlaced, and is made progressive at the same frame rate");
         }
-        Ok(matches!(more, Ok(true)))
+        deinterlace(&mut view, scan);
+        (frame.time, frame.colour) = (view.time, view.colour);
+        self.any_read = true;
+        Ok(true)
     }
 }
 
 impl Source {
-    fn open(path: &Path) -> Result<Self, Cause> {
-        let mut file = open_input(path)?;
+    /// The source, and the bits in its samples.
+    fn open(path: &Path, upright: bool) -> Result<(Self, u32), Cause> {
+        let standard = path == Path::new(super::STANDARD_STREAM);
+        let mut file = if standard { duplicate(io::stdin().as_fd())? } else { File::open(path)? };
         if file.is_terminal() {
             return Err(Cause::new("it is a terminal, not a video"));
         }
+        enlarge_pipe(&file);
         let metadata = file.metadata()?;
         let mut magic = Vec::new();
         (&mut file).take(y4m::MAGIC.len() as u64).read_to_end(&mut magic)?;
         if magic.is_empty() {
             return Err(Cause::new("it is empty"));
         }
-        if !y4m::MAGIC.starts_with(&magic) {
-            return Err(Cause::new("it is not a Y4M video"));
+        if y4m::MAGIC.starts_with(&magic) {
+            let reader = Y4mReader::after_magic(file, metadata.is_file().then_some(metadata.len()))?;
+            let depth = reader.depth();
+            return Ok((Self::Y4m(reader), depth));
         }
-        let reader = Y4mReader::after_magic(file, metadata.is_file().then_some(metadata.len()))?;
-        if reader.depth() > 8 {
-            tracing::warn!("the video has {} bits a sample, and is reduced to 8", reader.depth());
+        if !metadata.is_file() {
+            return Err(Cause::new("it is not a Y4M video, and other formats are read only from files"));
         }
-        Ok(Self::Y4m(reader))
+        Self::coded(file, upright)
     }
-}
 
-fn open_input(path: &Path) -> io::Result<File> {
-    if path == Path::new(super::STANDARD_STREAM) {
-        return duplicate(io::stdin().as_fd());
+    #[cfg(feature = "gstreamer")]
+    fn coded(file: File, upright: bool) -> Result<(Self, u32), Cause> {
+        if super::container::is_truncated(&file)? {
+            return Err(Cause::new("it is truncated: the file ends before its container does"));
+        }
+        let decoder = super::gst::Decoder::new(super::gst::Input::open(file)?, upright)?;
+        let depth = decoder.depth;
+        Ok((Self::Coded(decoder), depth))
     }
-    File::open(path)
+
+    #[cfg(not(feature = "gstreamer"))]
+    fn coded(_: File, _: bool) -> Result<(Self, u32), Cause> {
+        Err(Cause::new("it is not a Y4M video, and this build has no GStreamer for other formats"))
+    }
 }

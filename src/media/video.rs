@@ -3,6 +3,7 @@
 use std::fmt;
 use std::time::Duration;
 
+use super::Orientation;
 use crate::frame::{Colour, Layout};
 
 /// A positive fraction: frames a second, or a pixel's width over its height.
@@ -14,6 +15,8 @@ pub struct Ratio {
 
 impl Ratio {
     pub const ONE: Self = Self { numerator: 1, denominator: 1 };
+    /// What other tools assume of a video that gives no rate.
+    pub(super) const USUAL_RATE: Self = Self { numerator: 25, denominator: 1 };
 
     /// `None` unless both terms are positive. Formats use zeros for "unknown".
     pub const fn new(numerator: i32, denominator: i32) -> Option<Self> {
@@ -42,15 +45,6 @@ impl fmt::Display for Ratio {
     }
 }
 
-/// Whether a frame was exposed at once, or as two fields.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum Scan {
-    #[default]
-    Progressive,
-    TopFieldFirst,
-    BottomFieldFirst,
-}
-
 /// Where a subsampled chroma sample lies among its luma samples.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum ChromaSite {
@@ -70,24 +64,28 @@ pub struct Video {
     /// The number of frames, as far as it can be told without reading them all. Good for a progress bar.
     pub frames: Option<u64>,
     pub colour: Colour,
+    /// All the colour tags, with the primaries and the transfer function, in GStreamer's notation.
+    pub colorimetry: Option<String>,
     /// `None` where the file does not say.
     pub pixel_aspect: Option<Ratio>,
-    pub scan: Scan,
+    /// How the frames are to be turned for display.
+    pub orientation: Orientation,
     pub chroma_site: ChromaSite,
     /// The `X` parameters of a Y4M header, which pass through as they are.
     pub y4m_extensions: Vec<String>,
 }
 
 impl Video {
-    /// Progressive video with square pixels and no colour tags.
+    /// Upright video with square pixels and no colour tags.
     pub fn new(layout: Layout, rate: Ratio) -> Self {
         Self {
             layout,
             rate,
             frames: None,
             colour: Colour::default(),
+            colorimetry: None,
             pixel_aspect: Some(Ratio::ONE),
-            scan: Scan::default(),
+            orientation: Orientation::UPRIGHT,
             chroma_site: ChromaSite::default(),
             y4m_extensions: Vec::new(),
         }

@@ -3,14 +3,13 @@
 use std::io::{self, BufRead, BufReader, ErrorKind, IoSlice, Read, Write};
 
 use super::error::Cause;
-use super::video::{ChromaSite, Ratio, Scan, Video};
+use super::interlace::Scan;
+use super::video::{ChromaSite, Ratio, Video};
 use crate::frame::{Frame, FrameMut, Layout, PixelFormat};
 
 pub(super) const MAGIC: &[u8] = b"YUV4MPEG2";
 const FRAME_LINE: &[u8] = b"FRAME\n";
 const MAX_LINE: u64 = 4096;
-/// What other tools assume when the header gives no rate.
-pub(super) const DEFAULT_RATE: Ratio = Ratio::new(25, 1).unwrap();
 const FULL_RANGE: &str = "XCOLORRANGE=FULL";
 
 /// The values of the `C` parameter. Where two mean the same, the first is written.
@@ -29,6 +28,7 @@ pub(super) struct Y4mReader<R> {
     video: Video,
     /// Bits in a sample. Above 8, a sample takes two bytes.
     depth: u32,
+    scan: Scan,
     line: Vec<u8>,
     deep_samples: Vec<u8>,
     index: u64,
@@ -44,11 +44,11 @@ impl<R: Read> Y4mReader<R> {
         let Some(parameters) = line.strip_suffix(b"\n") else {
             return Err(Cause::new("it is truncated in its Y4M header"));
         };
-        let (mut video, depth) = parse_header(&String::from_utf8_lossy(parameters))?;
+        let (mut video, depth, scan) = parse_header(&String::from_utf8_lossy(parameters))?;
         let deep_samples = vec![0; if depth > 8 { 2 * video.layout.size() } else { 0 }];
         let frame_bytes = FRAME_LINE.len() + video.layout.size().max(deep_samples.len());
         video.frames = length.map(|all| all.saturating_sub((MAGIC.len() + line.len()) as u64) / frame_bytes as u64);
-        Ok(Self { input, video, depth, line, deep_samples, index: 0 })
+        Ok(Self { input, video, depth, scan, line, deep_samples, index: 0 })
     }
 
     pub fn video(&self) -> &Video {
@@ -59,12 +59,13 @@ impl<R: Read> Y4mReader<R> {
         self.depth
     }
 
-    pub fn read(&mut self, frame: &mut FrameMut) -> Result<bool, Cause> {
+    /// Returns how the frame was scanned, or `None` at the end.
+    pub fn read(&mut self, frame: &mut FrameMut) -> Result<Option<Scan>, Cause> {
         let number = self.index + 1;
         let truncated = || Cause(format!("it is truncated in frame {number}"));
         read_line(&mut self.input, &mut self.line)?;
         match self.line.as_slice() {
-            [] => return Ok(false),
+            [] => return Ok(None),
             FRAME_LINE | [b'F', b'R', b'A', b'M', b'E', b' ', .., b'\n'] => {}
             [.., b'\n'] => return Err(Cause(format!("it is damaged: frame {number} does not begin with FRAME"))),
             _ => return Err(truncated()),
@@ -75,7 +76,7 @@ impl<R: Read> Y4mReader<R> {
         }
         (frame.time, frame.colour) = (self.video.rate.time_of(self.index), self.video.colour);
         self.index += 1;
-        Ok(true)
+        Ok(Some(self.scan))
     }
 
     fn read_samples(&mut self, frame: &mut FrameMut) -> io::Result<()> {
@@ -107,8 +108,8 @@ fn read_line(input: &mut impl BufRead, line: &mut Vec<u8>) -> Result<(), Cause> 
     Ok(())
 }
 
-/// The video, and the bits in a sample.
-fn parse_header(parameters: &str) -> Result<(Video, u32), Cause> {
+/// The video, the bits in a sample, and the scan.
+fn parse_header(parameters: &str) -> Result<(Video, u32, Scan), Cause> {
     let words = || parameters.split_ascii_whitespace();
     let find = |letter: char| words().rev().find_map(|word| word.strip_prefix(letter));
     let invalid = |what: &str, value: &str| Cause(format!("its Y4M header gives the {what} as {value:?}"));
@@ -129,10 +130,10 @@ fn parse_header(parameters: &str) -> Result<(Video, u32), Cause> {
     let (format, chroma_site, depth) = parse_sampling(sampling)
         .ok_or_else(|| Cause(format!("its Y4M sampling {sampling:?} is none of mono, 420, 422 and 444")))?;
     let layout = Layout::packed(format, side('W', "width")?, side('H', "height")?)?;
-    let mut video = Video::new(layout, ratio('F', "frame rate")?.unwrap_or(DEFAULT_RATE));
+    let mut video = Video::new(layout, ratio('F', "frame rate")?.unwrap_or(Ratio::USUAL_RATE));
     video.chroma_site = chroma_site;
     video.pixel_aspect = ratio('A', "pixel aspect")?;
-    video.scan = match find('I') {
+    let scan = match find('I') {
         Some("t") => Scan::TopFieldFirst,
         Some("b") => Scan::BottomFieldFirst,
         _ => Scan::Progressive,
@@ -141,7 +142,7 @@ fn parse_header(parameters: &str) -> Result<(Video, u32), Cause> {
     let kept = |word: &&str| word.starts_with('X') && !(depth > 8 && word.starts_with("XYSCSS="));
     video.y4m_extensions = words().filter(kept).map(String::from).collect();
     video.colour.full_range = words().any(|word| word == FULL_RANGE);
-    Ok((video, depth))
+    Ok((video, depth, scan))
 }
 
 fn parse_sampling(value: &str) -> Option<(PixelFormat, ChromaSite, u32)> {
@@ -170,13 +171,8 @@ impl<W: Write> Y4mWriter<W> {
             .filter(|sampling| sampling.1 == format)
             .min_by_key(|sampling| sampling.2 != video.chroma_site)
             .ok_or_else(|| io::Error::other(format!("Y4M cannot hold {format:?} frames")))?;
-        let scan = match video.scan {
-            Scan::Progressive => 'p',
-            Scan::TopFieldFirst => 't',
-            Scan::BottomFieldFirst => 'b',
-        };
         let aspect = video.pixel_aspect.map_or("0:0".into(), |aspect| aspect.to_string());
-        let mut header = format!("YUV4MPEG2 W{width} H{height} F{} I{scan} A{aspect} C{sampling}", video.rate);
+        let mut header = format!("YUV4MPEG2 W{width} H{height} F{} Ip A{aspect} C{sampling}", video.rate);
         let extensions = video.y4m_extensions.iter().map(String::as_str);
         let range = (video.colour.full_range && !extensions.clone().any(|x| x == FULL_RANGE)).then_some(FULL_RANGE);
         extensions.chain(range).for_each(|word| header.extend([" ", word]));

@@ -1,0 +1,125 @@
+//! Carries an audio track from the input to the output's muxer: as it is where the container can hold it.
+
+use std::sync::Mutex;
+use std::time::Duration;
+
+use gstreamer as gst;
+use gstreamer::prelude::*;
+use gstreamer::{PadProbeReturn, PadProbeType};
+
+use super::input::{Track, parser};
+use super::{Input, add_chain, element, factories, field, media_type, on_new_pad, pad, running_time};
+use crate::media::Cause;
+use crate::media::format::{AudioCodec, Container, Family};
+
+/// The samples that FFmpeg's AAC encoder puts before the first real one.
+const AAC_PRIMING: u64 = 1024;
+const AAC_RATES: [i32; 11] = [8000, 11025, 12000, 16000, 22050, 24000, 32000, 44100, 48000, 88200, 96000];
+/// For each channel, in bits a second.
+const BITRATE: i32 = 96_000;
+
+/// Links track `number` to the muxer. Returns how much of its start is not to be heard, or `None`, with a warning, if
+/// it has to be left out.
+pub fn carry(
+    (input, track, number): (&Input, &Track, usize),
+    container: &Container,
+    bin: &gst::Bin,
+    muxer: &gst::Element,
+) -> Result<Option<Duration>, Cause> {
+    let (name, kind) = (container.name, media_type(&track.caps));
+    let template = muxer.pad_template(container.audio_pad).ok_or_else(|| Cause(format!("{name} takes no audio")))?;
+    let copy = fits(&track.caps, template.caps());
+    if !copy && kind != "audio/x-raw" && factories(gst::ElementFactoryType::DECODER, &track.caps).is_empty() {
+        tracing::warn!(
+            "audio track {number} is left out: {name} cannot hold {kind}, and no decoder for it is installed"
+        );
+        return Ok(None);
+    }
+    if muxer.static_pad(container.audio_pad).is_some() {
+        tracing::warn!("audio track {number} is left out: {name} holds only one");
+        return Ok(None);
+    }
+    let end = muxer.request_pad(&template, None, None).ok_or_else(|| Cause(format!("{name} takes no more audio")))?;
+
+    let mut chain: Vec<_> = parser(&track.caps)?.into_iter().collect();
+    let hidden = if copy {
+        // Only an edit list can hide the packets that lead a decoder in. Elsewhere they would delay the sound.
+        let early = track.times.first().map_or(0, |&time| -time.min(0));
+        let lead = if container.family == Family::Iso { early } else { 0 };
+        chain.push(element("identity", &[])?);
+        let last = pad(&chain[chain.len() - 1], "src");
+        retime(&last, lead);
+        input.feed(track, bin, add_chain(bin, &chain)?)?;
+        last.link(&end)?;
+        Duration::from_nanos(lead as u64)
+    } else {
+        tracing::warn!("audio track {number} is re-encoded as {}: {name} cannot hold this {kind}", container.audio);
+        let (encoders, priming) = encoders(container.audio, &track.caps)?;
+        let start = add_chain(bin, &encoders)?;
+        pad(&encoders[encoders.len() - 1], "src").link(&end)?;
+        let decoder = element("decodebin", &[])?;
+        on_new_pad(&decoder, move |_, decoded| Ok(decoded.link(&start).map(drop)?));
+        chain.push(decoder);
+        input.feed(track, bin, add_chain(bin, &chain)?)?;
+        priming
+    };
+    Ok(Some(hidden))
+}
+
+/// Whether a muxer takes a track, given that the AAC parser converts between framings.
+fn fits(track: &gst::Caps, muxer: &gst::Caps) -> bool {
+    let mut track = track.clone();
+    if let Some(structure) = track.make_mut().structure_mut(0)
+        && structure.get("stream-format") == Ok("adts")
+    {
+        structure.remove_field("stream-format");
+    }
+    track.can_intersect(muxer)
+}
+
+/// Stamps packets with their running time plus `lead` nanoseconds, in one plain segment, so that the muxer clips none.
+/// Drops those that would still come before the start, or before their predecessor.
+fn retime(pad: &gst::Pad, lead: i64) {
+    let state = Mutex::new((gst::Segment::new(), 0));
+    pad.add_probe(PadProbeType::BUFFER | PadProbeType::EVENT_DOWNSTREAM, move |_, info| {
+        let (segment, earliest) = &mut *state.lock().unwrap_or_else(|poisoned| poisoned.into_inner());
+        if let Some(event) = info.event_mut()
+            && let gst::EventView::Segment(new) = event.view()
+        {
+            *segment = new.segment().clone();
+            *event = gst::event::Segment::new(&gst::FormattedSegment::<gst::ClockTime>::new());
+        } else if let Some(buffer) = info.buffer_mut()
+            && let Some(time) = running_time(segment, buffer).map(|time| time + lead)
+        {
+            if time < *earliest {
+                return PadProbeReturn::Drop;
+            }
+            *earliest = time;
+            let (buffer, time) = (buffer.make_mut(), gst::ClockTime::from_nseconds(time as u64));
+            buffer.set_pts(time);
+            buffer.set_dts(time);
+        }
+        PadProbeReturn::Ok
+    });
+}
+
+/// From raw audio to `codec`, and the silence that the encoder puts first without telling the muxer.
+fn encoders(codec: AudioCodec, caps: &gst::Caps) -> Result<(Vec<gst::Element>, Duration), Cause> {
+    let channels = field(caps, "channels").unwrap_or(2).clamp(1, 8);
+    let mut chain = vec![element("audioconvert", &[])?, element("audioresample", &[])?];
+    let mut priming = Duration::ZERO;
+    match codec {
+        AudioCodec::Aac => {
+            let rate = field(caps, "rate").filter(|rate| AAC_RATES.contains(rate)).unwrap_or(48_000);
+            priming = Duration::from_secs(AAC_PRIMING) / rate as u32;
+            chain.push(element("capsfilter", &[("caps", &format!("audio/x-raw,rate={rate}"))])?);
+            chain.push(element("avenc_aac", &[("bitrate", &(channels * BITRATE.min(4 * rate)).to_string())])?);
+        }
+        AudioCodec::Opus => {
+            chain.push(element("opusenc", &[("bitrate", &(channels * BITRATE).min(640_000).to_string())])?)
+        }
+        AudioCodec::Flac => chain.extend([element("flacenc", &[])?, element("flacparse", &[])?]),
+        AudioCodec::Pcm => chain.push(element("capsfilter", &[("caps", "audio/x-raw,format=S16LE")])?),
+    }
+    Ok((chain, priming))
+}

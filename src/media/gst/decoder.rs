@@ -1,0 +1,219 @@
+//! Decodes a file's video track into 8-bit planar frames.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use gstreamer as gst;
+use gstreamer::prelude::*;
+use gstreamer_app::AppSink;
+use gstreamer_video::{VideoBufferFlags, VideoColorimetry, VideoFieldOrder, VideoInfo, VideoInterlaceMode};
+
+use super::caps::{CHROMA_SITES, colour_of, video_format, view_of};
+use super::input::Track;
+use super::{
+    Input, Pipeline, add_chain, element, factories, field, layout_of, media_type, on_new_pad, pad, running_time,
+};
+use crate::frame::{FrameMut, Layout, PixelFormat};
+use crate::media::container::iso;
+use crate::media::interlace::Scan;
+use crate::media::{Cause, Orientation, Ratio, Video};
+
+/// How often a wait for a frame looks for an error.
+const PATIENCE: gst::ClockTime = gst::ClockTime::from_mseconds(50);
+
+pub struct Decoder {
+    pipeline: Pipeline,
+    sink: AppSink,
+    /// The first frame, decoded early to describe the video.
+    first: Option<gst::Sample>,
+    last_time: Option<Duration>,
+    pub input: Arc<Input>,
+    pub video: Video,
+    /// Bits in a sample, as stored.
+    pub depth: u32,
+}
+
+impl Decoder {
+    /// With `upright`, frames are turned as a player would turn them. Otherwise the video tells how to.
+    pub fn new(input: Input, upright: bool) -> Result<Self, Cause> {
+        let track = input.video()?;
+        // Before any decoder sets memory aside for it.
+        if let (Some(width), Some(height)) = (field::<i32>(&track.caps, "width"), field::<i32>(&track.caps, "height")) {
+            Layout::packed(PixelFormat::Grey, width as usize, height as usize)?;
+        }
+        let tag = track.tags.get::<gst::tags::ImageOrientation>().and_then(|tag| Orientation::from_tag(tag.get()));
+        let stored = iso::orientation(input.file())?.or(tag).unwrap_or_default();
+        let (turn, orientation) = if upright { (stored, Orientation::UPRIGHT) } else { (Orientation::UPRIGHT, stored) };
+
+        let pipeline = Pipeline::new();
+        let decoder = element("decodebin", &[])?;
+        let sink = AppSink::builder().sync(false).max_buffers(2).enable_last_sample(false).build();
+        pipeline.bin.add_many([&decoder, sink.upcast_ref()])?;
+        input.feed(track, pipeline.bin.upcast_ref(), pad(&decoder, "sink"))?;
+        let (decoded, decoded_caps) = crossbeam_channel::bounded(1);
+        let end = pad(sink.upcast_ref(), "sink");
+        on_new_pad(&decoder, move |bin, source| {
+            let caps = source.current_caps().ok_or_else(|| Cause::new("the decoder does not describe its frames"))?;
+            let chain = converters(&caps, turn)?;
+            let _ = decoded.try_send(caps);
+            let start = add_chain(bin, &chain)?;
+            pad(&chain[chain.len() - 1], "src").link(&end)?;
+            Ok(source.link(&start).map(drop)?)
+        });
+        let first = pipeline.play().and_then(|()| pull(&pipeline, &sink)).map_err(|cause| explain(cause, track))?;
+        let first = first.ok_or_else(|| Cause::new("it has no frame that can be decoded"))?;
+
+        let caps = first.caps().ok_or_else(|| Cause::new("the decoder does not describe its frames"))?;
+        let info = VideoInfo::from_caps(caps)?;
+        let layout = layout_of(&info)?;
+        let ratio = |fraction: gst::Fraction| Ratio::new(fraction.numer(), fraction.denom());
+        let rate = ratio(info.fps()).or_else(|| measured_rate(track)).unwrap_or(Ratio::USUAL_RATE);
+        let mut video = Video::new(Layout::packed(layout.format(), layout.width(), layout.height())?, rate);
+        video.frames = input.duration.map(|duration| (duration.as_secs_f64() * rate.to_f64()).round() as u64);
+        video.pixel_aspect = ratio(info.par());
+        video.orientation = orientation;
+        let site = CHROMA_SITES.iter().find(|site| site.1 == info.chroma_site());
+        video.chroma_site = site.map(|site| site.0).unwrap_or_default();
+        let decoded = decoded_caps.try_recv().ok().and_then(|caps| VideoInfo::from_caps(&caps).ok()).unwrap_or(info);
+        if let Some(tags) = colour_tags(&decoder, &decoded, caps) {
+            (video.colour, video.colorimetry) = (colour_of(&tags), Some(tags.to_string()));
+        }
+        let depth = decoded.format_info().depth()[0];
+        Ok(Self { pipeline, sink, first: Some(first), last_time: None, input: Arc::new(input), video, depth })
+    }
+
+    /// Returns how the frame was scanned, or `None` at the end.
+    pub fn read(&mut self, frame: &mut FrameMut) -> Result<Option<Scan>, Cause> {
+        let sample = match self.first.take() {
+            None => pull(&self.pipeline, &self.sink)?,
+            first => first,
+        };
+        let Some(sample) = sample else { return Ok(None) };
+        let (buffer, caps) = sample.buffer().zip(sample.caps()).ok_or_else(|| Cause::new("a frame has no picture"))?;
+        let info = VideoInfo::from_caps(caps)?;
+        frame.copy_from(&view_of(buffer, &info)?)?;
+
+        // Bare streams have no times, and damaged ones repeat them. Time still has to advance.
+        let stated = sample.segment().and_then(|segment| running_time(segment, buffer));
+        let stated = stated.map(|nanos| Duration::from_nanos(nanos.max(0) as u64));
+        let next = self.last_time.map_or(Duration::ZERO, |last| last + self.video.rate.time_of(1));
+        frame.time = stated.filter(|&time| Some(time) > self.last_time).unwrap_or(next);
+        frame.colour = self.video.colour;
+        self.last_time = Some(frame.time);
+        Ok(Some(scan(&info, buffer)))
+    }
+}
+
+fn pull(pipeline: &Pipeline, sink: &AppSink) -> Result<Option<gst::Sample>, Cause> {
+    loop {
+        let sample = sink.try_pull_sample(PATIENCE);
+        // Asked first: a demuxer that fails posts its error, and then ends the stream.
+        let ended = sample.is_none() && sink.is_eos();
+        pipeline.check()?;
+        if sample.is_some() || ended {
+            return Ok(sample);
+        }
+    }
+}
+
+fn explain(cause: Cause, track: &Track) -> Cause {
+    let kind = media_type(&track.caps);
+    if kind != "video/x-raw"
+        && factories(gst::ElementFactoryType::DECODER, &gst::Caps::new_empty_simple(kind)).is_empty()
+    {
+        return Cause(format!("no GStreamer decoder for {kind} is installed"));
+    }
+    cause
+}
+
+/// From whatever a decoder gives to 8-bit planes. Later frames of another size or format are made like the first.
+fn converters(caps: &gst::Caps, turn: Orientation) -> Result<Vec<gst::Element>, Cause> {
+    let info = VideoInfo::from_caps(caps)?;
+    let stored = info.format_info();
+    let format = match stored.is_gray() {
+        true => PixelFormat::Grey,
+        false if stored.h_sub()[1] > 0 => PixelFormat::I420,
+        false if stored.w_sub()[1] > 0 => PixelFormat::I422,
+        false => PixelFormat::I444,
+    };
+    Layout::packed(format, info.width() as usize, info.height() as usize)?;
+    let filter = |caps: gst::Caps| gst::ElementFactory::make("capsfilter").property("caps", caps).build();
+    let raw = |format| gst::Caps::builder("video/x-raw").field("format", video_format(format).to_str());
+
+    let mut chain = Vec::new();
+    // A Jetson's decoders leave their frames in memory that only its own converter can read.
+    if caps.features(0).is_some_and(|features| features.contains("memory:NVMM")) {
+        chain.extend([element("nvvidconv", &[])?, filter(raw(PixelFormat::I420).build())?]);
+    }
+    let mut same = raw(format).field("width", info.width() as i32).field("height", info.height() as i32).build();
+    // Unless these are pinned, the converter is free to change the samples' meaning.
+    for name in ["colorimetry", "chroma-site"].into_iter().filter(|_| chain.is_empty() && !stored.is_rgb()) {
+        if let Some(value) = field::<&str>(caps, name) {
+            same.make_mut().set(name, value);
+        }
+    }
+    chain.extend([element("videoconvert", &[])?, element("videoscale", &[])?, filter(same)?]);
+    if turn != Orientation::UPRIGHT {
+        let flip = element("videoflip", &[("video-direction", turn.direction())])?;
+        // Not every version turns every format.
+        chain.extend([
+            element("videoconvert", &[])?,
+            flip,
+            element("videoconvert", &[])?,
+            filter(raw(format).build())?,
+        ]);
+    }
+    Ok(chain)
+}
+
+/// The colour tags that the file states. A decoder makes up the missing ones, so its input is asked first.
+fn colour_tags(decodebin: &gst::Element, decoded: &VideoInfo, converted: &gst::CapsRef) -> Option<VideoColorimetry> {
+    let tags = |caps: &gst::CapsRef| field::<&str>(caps, "colorimetry")?.parse().ok();
+    if decoded.format_info().is_rgb() {
+        return tags(converted);
+    }
+    let is_decoder =
+        |element: &gst::Element| element.factory().is_some_and(|factory| factory.klass().contains("Decoder"));
+    let decoder = decodebin.downcast_ref::<gst::Bin>()?.children().into_iter().find(is_decoder);
+    let coded = decoder.and_then(|decoder| decoder.static_pad("sink")?.current_caps());
+    // From 1.18 on, these two parsers pass on all that the stream says.
+    let parsed = |caps: &gst::Caps| {
+        ["video/x-h264", "video/x-h265"].contains(&media_type(caps)) && gst::version() >= (1, 18, 0, 0)
+    };
+    match coded {
+        Some(coded)
+            if parsed(&coded) && decoded.colorimetry().range() != gstreamer_video::VideoColorRange::Range0_255 =>
+        {
+            tags(&coded)
+        }
+        coded => coded.and_then(|coded| tags(&coded)).or(Some(decoded.colorimetry())),
+    }
+}
+
+fn measured_rate(track: &Track) -> Option<Ratio> {
+    let mut times = track.times.clone();
+    times.sort_unstable();
+    let mut intervals: Vec<_> = times.windows(2).map(|pair| pair[1] - pair[0]).collect();
+    intervals.sort_unstable();
+    let rate = gst::Fraction::new(
+        1_000_000,
+        i32::try_from(intervals.get(intervals.len() / 2)? / 1000).ok().filter(|&micros| micros > 0)?,
+    );
+    Ratio::new(rate.numer(), rate.denom())
+}
+
+fn scan(info: &VideoInfo, buffer: &gst::BufferRef) -> Scan {
+    let flags = gstreamer_video::prelude::VideoBufferExt::video_flags(buffer);
+    let interlaced = match info.interlace_mode() {
+        VideoInterlaceMode::Progressive => false,
+        VideoInterlaceMode::Mixed => flags.contains(VideoBufferFlags::INTERLACED),
+        _ => true,
+    };
+    match interlaced {
+        false => Scan::Progressive,
+        true if flags.contains(VideoBufferFlags::TFF) || info.field_order() == VideoFieldOrder::TopFieldFirst => {
+            Scan::TopFieldFirst
+        }
+        true => Scan::BottomFieldFirst,
+    }
+}
