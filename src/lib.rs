@@ -6,6 +6,7 @@ pub mod frame;
 pub mod media;
 pub mod mesh;
 pub mod models;
+pub mod sim;
 pub mod stabilizer;
 
 pub use backend::BackendKind;

@@ -1,0 +1,192 @@
+//! Tiling, mip-mapped textures, and the user's photographs.
+
+use std::path::Path;
+use std::{fmt, fs, ops};
+
+use image::imageops::FilterType;
+
+use super::SimError;
+use super::solid::{larger, smaller};
+
+/// Red, green and blue from 0 to 1, as displayed, and a spare lane that makes it one vector register.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+#[repr(align(16))]
+pub struct Rgb(pub [f32; 4]);
+
+#[inline(always)]
+pub const fn rgb(red: f32, green: f32, blue: f32) -> Rgb {
+    Rgb([red, green, blue, 0.0])
+}
+
+#[inline(always)]
+pub const fn grey(level: f32) -> Rgb {
+    Rgb([level; 4])
+}
+
+impl Rgb {
+    #[inline(always)]
+    pub fn mix(self, other: Self, share: f32) -> Self {
+        self * (1.0 - share) + other * share
+    }
+
+    /// By BT.709.
+    #[inline(always)]
+    pub fn luma(self) -> f32 {
+        0.2126 * self.0[0] + 0.7152 * self.0[1] + 0.0722 * self.0[2]
+    }
+}
+
+impl ops::Add for Rgb {
+    type Output = Self;
+    #[inline(always)]
+    fn add(self, Self(b): Self) -> Self {
+        let a = self.0;
+        Self([a[0] + b[0], a[1] + b[1], a[2] + b[2], a[3] + b[3]])
+    }
+}
+
+impl ops::Mul for Rgb {
+    type Output = Self;
+    #[inline(always)]
+    fn mul(self, Self(b): Self) -> Self {
+        let a = self.0;
+        Self([a[0] * b[0], a[1] * b[1], a[2] * b[2], a[3] * b[3]])
+    }
+}
+
+impl ops::Mul<f32> for Rgb {
+    type Output = Self;
+    #[inline(always)]
+    fn mul(self, gain: f32) -> Self {
+        self * grey(gain)
+    }
+}
+
+/// What a pixel covers of a surface, in metres: a row of round taps along the longer axis of its ellipse.
+#[derive(Clone, Copy)]
+pub struct Footprint {
+    pub centre: [f64; 2],
+    step: [f32; 2],
+    width: f32,
+    taps: i32,
+}
+
+impl Footprint {
+    const MOST_TAPS: f32 = 4.0;
+
+    /// `across` and `down` are the steps to the next pixel and the next row.
+    #[inline]
+    pub fn new(centre: [f64; 2], across: [f32; 2], down: [f32; 2]) -> Self {
+        let squares = [across, down].map(|[x, y]| x * x + y * y);
+        let long = if squares[0] > squares[1] { across } else { down };
+        let length = larger(squares[0], squares[1]).sqrt() + 1e-9;
+        let width = larger((across[0] * down[1] - across[1] * down[0]).abs() / length, length / Self::MOST_TAPS);
+        let taps = smaller(length / width + 0.5, Self::MOST_TAPS) as i32;
+        let spread = (1.0 - width / length) / larger(taps as f32 - 1.0, 1.0);
+        Self { centre, step: [long[0] * spread, long[1] * spread], width, taps }
+    }
+
+    /// The footprint's size along one axis.
+    #[inline]
+    pub fn reach(&self, axis: usize) -> f32 {
+        self.width + self.step[axis].abs() * self.taps as f32
+    }
+}
+
+pub struct Texture {
+    /// The side of the first level is 2 to this power.
+    power: u32,
+    levels: Vec<Vec<Rgb>>,
+}
+
+impl Texture {
+    /// `texels` is a square, row by row, whose side is a power of two.
+    pub fn new(texels: Vec<Rgb>) -> Self {
+        let power = texels.len().ilog2() / 2;
+        let mut levels = vec![texels];
+        for side in (0..power).rev().map(|power| 1usize << power) {
+            let fine = &levels[levels.len() - 1];
+            // A tent leaves far less aliasing than the mean of four texels.
+            let taps =
+                |at: usize| (0..4).map(move |i| ((2 * at + i + 2 * side - 1) % (2 * side), [1.0, 3.0, 3.0, 1.0][i]));
+            let texel = |i: usize| {
+                let all = taps(i / side).flat_map(|(y, a)| taps(i % side).map(move |(x, b)| (y * 2 * side + x, a * b)));
+                all.fold(Rgb::default(), |sum, (at, weight)| sum + fine[at] * (weight / 64.0))
+            };
+            levels.push((0..side * side).map(texel).collect());
+        }
+        Self { power, levels }
+    }
+
+    /// The mean over a footprint, where the texture repeats `density` times in a metre.
+    #[inline]
+    pub fn sample(&self, footprint: &Footprint, density: f32) -> Rgb {
+        // A float's bits are a piecewise linear logarithm.
+        let texels = footprint.width * density * (1u32 << self.power) as f32;
+        let level = smaller(larger(texels.to_bits() as f32 / (1 << 23) as f32 - 127.0, 0.0), self.power as f32 - 0.01);
+        let (fine, coarse_share) = (level as u32, level - level as u32 as f32);
+        // In fixed point, 2^32 to a tile, so that wrapping is free.
+        let scale = f64::from(density) * 4_294_967_296.0;
+        let step = footprint.step.map(|x| (f64::from(x) * scale) as i64);
+        let mut at = [0, 1].map(|i| {
+            let back = step[i].wrapping_mul(i64::from(footprint.taps) - 1) >> 1;
+            ((footprint.centre[i] * scale) as i64).wrapping_sub(back) as u32
+        });
+        let mut sum = Rgb::default();
+        for _ in 0..footprint.taps {
+            let near = self.bilinear(fine, at);
+            sum = sum + if coarse_share > 0.0 { near.mix(self.bilinear(fine + 1, at), coarse_share) } else { near };
+            at = [at[0].wrapping_add(step[0] as u32), at[1].wrapping_add(step[1] as u32)];
+        }
+        sum * (1.0 / footprint.taps as f32)
+    }
+
+    #[inline(always)]
+    fn bilinear(&self, level: u32, at: [u32; 2]) -> Rgb {
+        let (texels, power) = (&self.levels[level as usize], self.power.wrapping_sub(level) & 15);
+        let mask = (1usize << power).wrapping_sub(1);
+        let split = |at: u32| {
+            let place = (u64::from(at) << power).wrapping_sub(1 << 31);
+            let first = (place >> 32) as usize;
+            (first & mask, first.wrapping_add(1) & mask, (place as u32 >> 8) as i32 as f32 / (1 << 24) as f32)
+        };
+        let ((left, right, s), (top, bottom, t)) = (split(at[0]), split(at[1]));
+        let row = |y: usize| texels[y << power | left].mix(texels[y << power | right], s);
+        row(top).mix(row(bottom), t)
+    }
+}
+
+/// A folder of photographs as textures. Load it once and share it among simulations.
+pub struct Photos(pub(super) Vec<Texture>);
+
+impl Photos {
+    /// Each takes 5.6 MB, so a larger folder is thinned evenly to this many.
+    pub const MOST: usize = 128;
+    const SIDE: u32 = 512;
+
+    /// Reads the folder's JPEG and PNG files, in the order of their names, and keeps the middle square of each.
+    pub fn load(folder: &Path) -> Result<Self, SimError> {
+        let entries = fs::read_dir(folder).and_then(|entries| entries.map(|entry| Ok(entry?.path())).collect());
+        let mut files: Vec<_> = entries.map_err(|error| SimError::file("read", folder, error))?;
+        files.retain(|file| image::ImageFormat::from_path(file).is_ok_and(|format| format.reading_enabled()));
+        files.sort();
+        if files.is_empty() {
+            return Err(SimError::file("take photographs from", folder, "it has no JPEG or PNG file"));
+        }
+        let count = files.len().min(Self::MOST);
+        let load = |file: &Path| {
+            let photo = image::open(file).map_err(|error| SimError::file("read", file, error))?;
+            let side = photo.width().min(photo.height());
+            let middle = photo.crop_imm((photo.width() - side) / 2, (photo.height() - side) / 2, side, side);
+            let square = middle.resize_exact(Self::SIDE, Self::SIDE, FilterType::CatmullRom).into_rgb32f();
+            Ok(Texture::new(square.pixels().map(|pixel| rgb(pixel[0], pixel[1], pixel[2])).collect()))
+        };
+        (0..count).map(|i| load(&files[i * files.len() / count])).collect::<Result<_, _>>().map(Self)
+    }
+}
+
+impl fmt::Debug for Photos {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Photos({})", self.0.len())
+    }
+}
