@@ -2,6 +2,7 @@
 
 pub mod backend;
 mod error;
+pub mod eval;
 pub mod frame;
 pub mod media;
 pub mod mesh;

@@ -1,5 +1,6 @@
 //! The command line: one file for each subcommand.
 
+mod eval;
 mod options;
 mod stabilize;
 mod terminal;
@@ -23,11 +24,14 @@ struct Cli {
 enum Command {
     /// Stabilize a video file or a Y4M pipe
     Stabilize(stabilize::Args),
+    /// Measure how well a video was stabilized, by any tool
+    Eval(eval::Args),
 }
 
 fn run(command: Command) -> anyhow::Result<()> {
     match command {
         Command::Stabilize(args) => stabilize::run(args),
+        Command::Eval(args) => eval::run(args),
     }
 }
 

@@ -56,6 +56,13 @@ impl Destination {
         }
     }
 
+    /// Writes an output that is already whole.
+    pub fn write_all(self, bytes: &[u8]) -> Result<()> {
+        let path = self.path.clone();
+        let written = self.open().and_then(|mut file| Ok(io::Write::write_all(&mut file, bytes)?));
+        written.and_then(|()| self.commit()).map_err(|cause| cause.writing(&path))
+    }
+
     /// For a named pipe, this waits for its reader.
     pub(super) fn open(&self) -> Result<File, Cause> {
         let file = match &self.kind {

@@ -5,3 +5,4 @@ mod pixels;
 
 pub use network::CpuNetwork;
 pub use pixels::CpuPixels;
+pub(crate) use pixels::shrink;
