@@ -38,7 +38,7 @@ pub fn run(args: Args) -> anyhow::Result<()> {
     let mut videos = paths.into_iter().map(Video::open).collect::<anyhow::Result<Vec<_>>>()?;
     let report = evaluate(&mut videos)?;
     if let Some(PlotFile { path, encode }) = plot {
-        Destination::new(path, &args.input)?.write_all(&encode(&Plot::new(&report)))?;
+        Destination::for_bytes(path, &args.input)?.write_all(&encode(&Plot::new(&report)))?;
     }
     let figures = rounded(serde_json::to_value(&report)?);
     let text = if args.json { figures.to_string() } else { table(&figures) };
@@ -58,7 +58,7 @@ impl<'a> PlotFile<'a> {
             Some("svg") => Plot::svg,
             _ => bail!("cannot write {path:?}: a plot's name must end in .png or .svg"),
         };
-        videos.iter().try_for_each(|video| Destination::new(path, video).map(drop))?;
+        videos.iter().try_for_each(|video| Destination::for_bytes(path, video).map(drop))?;
         Ok(Self { path, encode })
     }
 }

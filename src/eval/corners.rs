@@ -1,6 +1,6 @@
 //! Points worth tracking: Shi and Tomasi's corners, spread out so that a small, sharp subject cannot outvote the scene.
 
-use super::picture::{Picture, Point};
+use super::picture::{Picture, Point, WIDTH};
 
 const MAX_CORNERS: usize = 300;
 const MIN_DISTANCE: f64 = 20.0;
@@ -19,7 +19,8 @@ pub fn weakest([xx, xy, yy]: [f32; 3]) -> f32 {
 pub fn find(picture: &Picture) -> Vec<Point> {
     let blocks: Vec<_> = (0..picture.size().height / BLOCK).map(|row| block_row(picture, row)).collect();
     let strength = |above: &[[f32; 3]], below: &[[f32; 3]]| {
-        weakest(std::array::from_fn(|i| above[0][i] + above[1][i] + below[0][i] + below[1][i]))
+        let sum = |i: usize| above[0][i] + above[1][i] + below[0][i] + below[1][i];
+        weakest([sum(0), sum(1), sum(2)])
     };
     let strengths: Vec<Vec<_>> = blocks
         .windows(2)
@@ -49,20 +50,18 @@ pub fn find(picture: &Picture) -> Vec<Point> {
 
 /// The products of the Sobel gradients, in levels a pixel, summed over each block of one row of blocks.
 fn block_row(picture: &Picture, row: usize) -> Vec<[f32; 3]> {
-    let block = |column: usize| {
-        let mut sums = [[0.0; BLOCK]; 3];
-        for y in row * BLOCK..(row + 1) * BLOCK {
-            let [a, b, c] =
-                [-1, 0, 1].map(|down| picture.span((column * BLOCK) as isize - 1, y as isize + down, BLOCK + 2));
-            for x in 0..BLOCK {
-                let across = (a[x + 2] - a[x] + 2.0 * (b[x + 2] - b[x]) + c[x + 2] - c[x]) / 8.0;
-                let down = (c[x] - a[x] + 2.0 * (c[x + 1] - a[x + 1]) + c[x + 2] - a[x + 2]) / 8.0;
-                sums[0][x] += across * across;
-                sums[1][x] += across * down;
-                sums[2][x] += down * down;
-            }
+    let [mut xx, mut xy, mut yy] = [[0.0; WIDTH]; 3];
+    for y in row * BLOCK..(row + 1) * BLOCK {
+        let [a, b, c] = [-1, 0, 1].map(|down| picture.span(-1, y as isize + down, WIDTH + 2));
+        let (a, b, c) = (&a[..WIDTH + 2], &b[..WIDTH + 2], &c[..WIDTH + 2]);
+        for x in 0..WIDTH {
+            let across = (a[x + 2] - a[x] + 2.0 * (b[x + 2] - b[x]) + c[x + 2] - c[x]) / 8.0;
+            let down = (c[x] - a[x] + 2.0 * (c[x + 1] - a[x + 1]) + c[x + 2] - a[x + 2]) / 8.0;
+            xx[x] += across * across;
+            xy[x] += across * down;
+            yy[x] += down * down;
         }
-        sums.map(|lanes| lanes.iter().sum())
-    };
-    (0..picture.size().width / BLOCK).map(block).collect()
+    }
+    let block = |sums: &[f32], x: usize| sums[x..x + BLOCK].iter().sum();
+    (0..WIDTH).step_by(BLOCK).map(|x| [block(&xx, x), block(&xy, x), block(&yy, x)]).collect()
 }

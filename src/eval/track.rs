@@ -1,6 +1,7 @@
-//! Lucas and Kanade's tracker, from coarse to fine. Rows of a window are arrays that the compiler makes vectors of.
+//! Lucas and Kanade's tracker, from coarse to fine. Each row of a window is one vector.
 
-use fearless_simd::{Level, dispatch};
+use fearless_simd::prelude::*;
+use fearless_simd::{Level, dispatch, f32x16};
 use rayon::prelude::*;
 
 use super::corners::weakest;
@@ -18,12 +19,10 @@ const MIN_TEXTURE: f32 = 0.05;
 /// A track counts if tracking back ends this near to where it began.
 const MAX_RETURN: f64 = 1.0;
 
-type Row = [f32; SIDE];
-
 /// Where each of `points` lies in each of `targets`, for those that track there and back in all of them.
 pub fn track<const N: usize>(source: &Pyramid, targets: [&Pyramid; N], points: &[Point]) -> Vec<[Pair; N]> {
     let level = Level::new();
-    let follow = |from: &Pyramid, to: &Pyramid, point| dispatch!(level, _simd => follow(from, to, point));
+    let follow = |from: &Pyramid, to: &Pyramid, point| dispatch!(level, simd => follow(simd, from, to, point));
     let both_ways = |&from: &Point| {
         let mut pairs = [Pair { from, to: from }; N];
         for (pair, target) in pairs.iter_mut().zip(targets) {
@@ -36,7 +35,7 @@ pub fn track<const N: usize>(source: &Pyramid, targets: [&Pyramid; N], points: &
 }
 
 #[inline(always)]
-fn follow(source: &Pyramid, target: &Pyramid, point: Point) -> Option<Point> {
+fn follow<S: Simd>(simd: S, source: &Pyramid, target: &Pyramid, point: Point) -> Option<Point> {
     let mut motion = Point::zeros();
     for (level, (source, target)) in source.0.iter().zip(&target.0).enumerate().rev() {
         let start = to_level(point, level as i32);
@@ -44,8 +43,8 @@ fn follow(source: &Pyramid, target: &Pyramid, point: Point) -> Option<Point> {
         // A coarse level has only to come near, and one that fails leaves the job to the next.
         let precision = if level == 0 { 0.005 } else { 0.1 };
         let mut found = None;
-        if let Some(template) = Template::new(source, start) {
-            found = template.find(target, start + motion, precision);
+        if let Some(template) = Template::new(simd, source, start) {
+            found = template.find(simd, target, start + motion, precision);
         }
         match found {
             Some(end) => motion = end - start,
@@ -56,80 +55,95 @@ fn follow(source: &Pyramid, target: &Pyramid, point: Point) -> Option<Point> {
     Some(point + motion).filter(|&end| target.full().size().holds(end, 0.0))
 }
 
-/// The bilinear samples of a square around `centre`, unless that is too far outside the picture.
-#[inline(always)]
-fn window<const N: usize>(picture: &Picture, centre: Point) -> Option<[[f32; N]; N]> {
-    if !picture.size().holds(centre, (BORDER - N / 2 - 2) as f64) {
-        return None;
-    }
-    let corner = centre.add_scalar(-((N - 1) as f64) / 2.0);
-    let (left, top) = (corner.x.floor(), corner.y.floor());
-    let (across, down) = ((corner.x - left) as f32, (corner.y - top) as f32);
-    let (mut samples, mut above) = ([[0.0; N]; N], [0.0; N]);
-    for y in 0..=N {
-        let row = picture.span(left as isize, top as isize + y as isize, N + 1);
-        let below: [f32; N] = std::array::from_fn(|x| row[x] + (row[x + 1] - row[x]) * across);
-        if y > 0 {
-            samples[y - 1] = std::array::from_fn(|x| above[x] + (below[x] - above[x]) * down);
-        }
-        above = below;
-    }
-    Some(samples)
+/// The bilinear samples of a window, row by row.
+struct Window<'a, S: Simd> {
+    picture: &'a Picture,
+    /// The whole pixel at or before the first sample of the next row, and how far past it the samples lie.
+    pixel: [isize; 2],
+    fraction: [f32; 2],
+    above: f32x16<S>,
 }
 
-/// The sum of the products of two windows.
-#[inline(always)]
-fn dot(a: &[Row; SIDE], b: &[Row; SIDE]) -> f32 {
-    let mut lanes = [0.0; SIDE];
-    for (a, b) in a.iter().zip(b) {
-        lanes = std::array::from_fn(|x| lanes[x] + a[x] * b[x]);
+impl<'a, S: Simd> Window<'a, S> {
+    /// `None` if `centre` is too far outside the picture. One row more than a window's may be read on either side.
+    #[inline(always)]
+    fn new(simd: S, picture: &'a Picture, centre: Point) -> Option<Self> {
+        if !picture.size().holds(centre, (BORDER - SIDE / 2 - 4) as f64) {
+            return None;
+        }
+        let [x, y] = [centre.x, centre.y].map(|middle| middle - (SIDE - 1) as f64 / 2.0);
+        let (pixel, fraction) =
+            ([x.floor() as isize, y.floor() as isize], [(x - x.floor()) as f32, (y - y.floor()) as f32]);
+        let mut window = Self { picture, pixel, fraction, above: f32x16::splat(simd, 0.0) };
+        window.next_row();
+        Some(window)
     }
-    let fours: [f32; 4] = std::array::from_fn(|x| lanes.as_chunks::<4>().0.iter().map(|four| four[x]).sum());
-    fours.iter().sum()
+
+    #[inline(always)]
+    fn next_row(&mut self) -> f32x16<S> {
+        let (above, row) = (self.above, self.picture.span(self.pixel[0], self.pixel[1], SIDE + 1));
+        let (left, right) = (f32x16::from_slice(above.simd, &row[..SIDE]), f32x16::from_slice(above.simd, &row[1..]));
+        self.above = (right - left).mul_add(self.fraction[0], left);
+        self.pixel[1] += 1;
+        (self.above - above).mul_add(self.fraction[1], above)
+    }
 }
 
 /// A window to look for.
-struct Template {
+struct Template<S: Simd> {
     /// Across and down, less their means, which makes a change of brightness cancel.
-    gradients: [[Row; SIDE]; 2],
-    /// The products of the gradients with the window itself.
+    gradients: [[f32x16<S>; 2]; SIDE],
+    /// The sums of the gradients' products with the window itself.
     own: [f32; 2],
-    /// The sums of the gradients' products: `[xx, xy, yy]`.
+    /// The sums of the gradients' products with each other: `[xx, xy, yy]`.
     tensor: [f32; 3],
 }
 
-impl Template {
+impl<S: Simd> Template<S> {
     #[inline(always)]
-    fn new(picture: &Picture, centre: Point) -> Option<Self> {
-        let wide = window::<{ SIDE + 2 }>(picture, centre)?;
-        let (mut values, mut gradients) = ([[0.0; SIDE]; SIDE], [[[0.0; SIDE]; SIDE]; 2]);
-        for (y, rows) in wide.windows(3).enumerate() {
-            let (a, b, c) = (&rows[0], &rows[1], &rows[2]);
-            // Scharr's filter.
-            let slope = |before: f32, middle: f32, after: f32| (before + after) * (3.0 / 32.0) + middle * (10.0 / 32.0);
-            values[y] = std::array::from_fn(|x| b[x + 1]);
-            gradients[0][y] = std::array::from_fn(|x| slope(a[x + 2] - a[x], b[x + 2] - b[x], c[x + 2] - c[x]));
-            gradients[1][y] = std::array::from_fn(|x| slope(c[x] - a[x], c[x + 1] - a[x + 1], c[x + 2] - a[x + 2]));
+    fn new(simd: S, picture: &Picture, centre: Point) -> Option<Self> {
+        let zero = f32x16::splat(simd, 0.0);
+        let mut left = Window::new(simd, picture, centre + Point::new(-1.0, -1.0))?;
+        let mut middle = Window::new(simd, picture, centre + Point::new(0.0, -1.0))?;
+        let mut right = Window::new(simd, picture, centre + Point::new(1.0, -1.0))?;
+        // Scharr's filter: a difference one way, and these weights the other.
+        let (outer, inner) = (3.0 / 32.0, 10.0 / 32.0);
+        let (mut values, mut slopes, mut smooth) = ([zero; SIDE + 2], [zero; SIDE + 2], [zero; SIDE + 2]);
+        for y in 0..SIDE + 2 {
+            let (a, b, c) = (left.next_row(), middle.next_row(), right.next_row());
+            (values[y], slopes[y], smooth[y]) = (b, c - a, (a + c).mul_add(outer, b * inner));
         }
-        for gradient in &mut gradients {
-            let mean = dot(gradient, &[[1.0; SIDE]; SIDE]) / AREA;
-            gradient.as_flattened_mut().iter_mut().for_each(|value| *value -= mean);
+        let (mut gradients, mut sums) = ([[zero; 2]; SIDE], [zero; 2]);
+        for (y, [across, down]) in gradients.iter_mut().enumerate() {
+            *across = (slopes[y] + slopes[y + 2]).mul_add(outer, slopes[y + 1] * inner);
+            *down = smooth[y + 2] - smooth[y];
+            sums = [sums[0] + *across, sums[1] + *down];
         }
-        let [across, down] = &gradients;
-        let tensor = [dot(across, across), dot(across, down), dot(down, down)];
-        let own = [dot(across, &values), dot(down, &values)];
+        let means = [sums[0].reduce_sum() / AREA, sums[1].reduce_sum() / AREA];
+        let [mut xx, mut xy, mut yy, mut own_x, mut own_y] = [zero; 5];
+        for ([across, down], &value) in gradients.iter_mut().zip(&values[1..]) {
+            let (x, y) = (*across - means[0], *down - means[1]);
+            (xx, xy, yy) = (x.mul_add(x, xx), x.mul_add(y, xy), y.mul_add(y, yy));
+            (*across, *down, own_x, own_y) = (x, y, x.mul_add(value, own_x), y.mul_add(value, own_y));
+        }
+        let (tensor, own) =
+            ([xx.reduce_sum(), xy.reduce_sum(), yy.reduce_sum()], [own_x.reduce_sum(), own_y.reduce_sum()]);
         (weakest(tensor) >= MIN_TEXTURE * AREA).then_some(Self { gradients, own, tensor })
     }
 
     /// Gauss-Newton steps from `place` to where the window fits best.
     #[inline(always)]
-    fn find(&self, picture: &Picture, mut place: Point, precision: f64) -> Option<Point> {
+    fn find(&self, simd: S, picture: &Picture, mut place: Point, precision: f64) -> Option<Point> {
         let [xx, xy, yy] = self.tensor.map(f64::from);
         let mut last = Point::zeros();
         for _ in 0..MAX_STEPS {
-            let seen = window::<SIDE>(picture, place)?;
-            let x = f64::from(self.own[0] - dot(&self.gradients[0], &seen));
-            let y = f64::from(self.own[1] - dot(&self.gradients[1], &seen));
+            let mut window = Window::new(simd, picture, place)?;
+            let [mut x, mut y] = [f32x16::splat(simd, 0.0); 2];
+            for [across, down] in &self.gradients {
+                let seen = window.next_row();
+                (x, y) = (across.mul_add(seen, x), down.mul_add(seen, y));
+            }
+            let (x, y) = (f64::from(self.own[0] - x.reduce_sum()), f64::from(self.own[1] - y.reduce_sum()));
             let mut step = Point::new(yy * x - xy * y, xx * y - xy * x) / (xx * yy - xy * xy);
             // Fine texture makes the smoothed gradients overshoot.
             if step.dot(&last) < 0.0 {

@@ -40,6 +40,12 @@ impl Destination {
         Ok(Self { path: path.into(), kind, format })
     }
 
+    /// The same for a file that is no video, whatever its extension. It is written by [`Self::write_all`].
+    pub fn for_bytes(path: &Path, input: &Path) -> Result<Self> {
+        let kind = Kind::new(path, input).map_err(|cause| cause.writing(path))?;
+        Ok(Self { path: path.into(), kind, format: Format::Y4m })
+    }
+
     pub(super) fn format(&self) -> Format {
         self.format
     }

@@ -25,7 +25,11 @@ pub struct Plot(Canvas);
 impl Plot {
     pub fn new(report: &Report) -> Self {
         let mut plot = Self(Canvas { size: SIZE, shapes: Vec::new() });
-        plot.text([LEFT, 22.0], 0.0, format!("Camera path, in pixels of the input at {WIDTH} wide"));
+        plot.text(
+            [LEFT, 22.0],
+            0.0,
+            format!("Camera path: how far the picture has moved, in pixels of the input at {WIDTH} wide"),
+        );
         for (left, name, colour) in [(RIGHT - 215.0, "input", INPUT), (RIGHT - 95.0, "output", OUTPUT)] {
             plot.line(vec![[left, 22.0], [left + 30.0, 22.0]], colour, 3.0);
             plot.text([left + 38.0, 22.0], 0.0, name.into());
