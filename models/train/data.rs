@@ -5,21 +5,37 @@
 use std::fs::File;
 use std::io::{BufWriter, Write};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use clap::Parser;
 use evenkeel::backend::{Backend, Request};
-use evenkeel::media::Reader;
-use evenkeel::models::Models;
+use evenkeel::media::{Ratio, Reader, Video, Y4mWriter};
+use evenkeel::models::{Models, WORKING_HEIGHT, WORKING_WIDTH};
+use evenkeel::sim::{Options, Photos, Simulation, View};
 use evenkeel::stabilizer::Timings;
-use evenkeel::stabilizer::basis::Basis;
+use evenkeel::stabilizer::basis::{Basis, Projector};
 use evenkeel::stabilizer::margin::Margin;
-use evenkeel::stabilizer::motion::Estimator;
-use evenkeel::{BackendKind, Frame, Layout, PixelFormat};
+use evenkeel::stabilizer::motion::{Estimator, Motion};
+use evenkeel::{BackendKind, Frame, Layout, PixelFormat, mesh};
 use rayon::prelude::*;
+
+/// How many steps of each clip get their dense flow, which is large and needed by the smallest network alone.
+const DENSE_STEPS: usize = 2;
 
 #[derive(Parser)]
 enum Job {
+    /// Renders short clips (.y4m) with the first steps' dense flow (.flow) and the background's motion (.scene)
+    Render {
+        dir: PathBuf,
+        first_seed: u64,
+        count: u64,
+        frames: usize,
+        #[arg(long)]
+        photos: Option<PathBuf>,
+    },
+    /// Writes the trajectories of both cameras (.path, .stable), without rendering
+    Fly { dir: PathBuf, first_seed: u64, count: u64, frames: usize },
     /// Runs the estimator over videos. Writes MCC's inputs (.mcc) and the trajectory (.path) of each into DIR
     Measure { models: PathBuf, dir: PathBuf, videos: Vec<PathBuf> },
     /// Writes the margin's limits and walls for common picture shapes and every crop (.margins)
@@ -28,12 +44,67 @@ enum Job {
 
 fn main() -> Result<()> {
     match Job::parse() {
+        Job::Render { dir, first_seed, count, frames, photos } => {
+            let photos = photos.as_deref().map(Photos::load).transpose()?.map(Arc::new);
+            (first_seed..first_seed + count).into_par_iter().try_for_each(|seed| {
+                let photos = photos.clone().filter(|_| seed % 2 == 0);
+                let options = Options { width: WORKING_WIDTH, height: WORKING_HEIGHT, photos, ..Options::hard(seed) };
+                render(options, frames, &dir.join(seed.to_string()))
+            })
+        }
+        Job::Fly { dir, first_seed, count, frames } => (first_seed..first_seed + count)
+            .into_par_iter()
+            .try_for_each(|seed| fly(seed, frames, &dir.join(seed.to_string()))),
         Job::Measure { models, dir, videos } => {
             let models = Models::load(&models)?;
             videos.par_iter().try_for_each(|video| measure(&models, video, &dir))
         }
         Job::Margins { name } => margins(&name),
     }
+}
+
+fn render(options: Options, frames: usize, name: &Path) -> Result<()> {
+    // Routes all begin alike, so each clip is cut from a later moment.
+    let first = 30 + options.seed as usize % 97 * 3;
+    let video = Video::new(
+        Layout::packed(PixelFormat::Grey, options.width, options.height)?,
+        Ratio::new(options.fps as i32, 1).context("no frame rate")?,
+    );
+    let simulation = Simulation::new(options)?;
+    let mut writer = Y4mWriter::new(BufWriter::new(File::create(name.with_extension("y4m"))?), &video)?;
+    let (mut flow, mut scene) = (Floats::create(name, "flow")?, Floats::create(name, "scene")?);
+    for index in first..first + frames {
+        let frame = simulation.render(View::Shaky, index);
+        writer.write(&Frame::from_bytes(video.layout, frame.plane(0), frame.time)?)?;
+        let shares = simulation.background(View::Shaky, index);
+        scene.write(
+            shares.iter().flat_map(|&[x, y]| [x * WORKING_WIDTH as f32, y * WORKING_HEIGHT as f32]).map(f64::from),
+        )?;
+        if (1..=DENSE_STEPS).contains(&(index - first)) {
+            flow.write(simulation.flow(View::Shaky, index).vectors.into_iter().flatten().map(f64::from))?;
+        }
+    }
+    writer.finish()?;
+    flow.finish()?;
+    scene.finish()
+}
+
+fn fly(seed: u64, frames: usize, name: &Path) -> Result<()> {
+    let (width, height) = [(640, 360), (640, 360), (640, 480), (360, 640)][seed as usize % 4];
+    let simulation = Simulation::new(Options { width, height, dropped: 0.0, ..Options::hard(seed) })?;
+    let basis = Basis::new(&simulation.layout());
+    let vertices = Projector::new(&basis, mesh::vertices().map(|vertex| basis.to_working(vertex)).collect());
+    for (view, extension) in [(View::Shaky, "path"), (View::Stable, "stable")] {
+        let mut file = Floats::create(name, extension)?;
+        for index in 0..frames {
+            let moved = simulation.background(view, index);
+            let modes =
+                vertices.project(|vertex, _| basis.to_working(moved[vertex].map(|share| 0.5 + f64::from(share))));
+            file.write_motion(&basis, &Motion { modes, trust: 1.0, interval_s: 1.0 / simulation.options().fps })?;
+        }
+        file.finish()?;
+    }
+    Ok(())
 }
 
 fn measure(models: &Models, video: &Path, dir: &Path) -> Result<()> {
@@ -45,11 +116,10 @@ fn measure(models: &Models, video: &Path, dir: &Path) -> Result<()> {
     let name = dir.join(video.file_name().unwrap_or_default());
     let (mut inputs, mut path) = (Floats::create(&name, "mcc")?, Floats::create(&name, "path")?);
     let mut frame = Frame::new(layout);
-    let mut t = Timings::default();
     while reader.read(&mut frame)? {
-        let motion = estimator.measure(&mut backend, (0, &frame.view()), interval_s, &mut t)?;
+        let motion = estimator.measure(&mut backend, (0, &frame.view()), interval_s, &mut Timings::default())?;
         inputs.write(estimator.mcc_input().iter().map(|&value| value.into()))?;
-        path.write([basis.size().y, interval_s, motion.trust].into_iter().chain(motion.modes.iter().copied()))?;
+        path.write_motion(&basis, &motion)?;
     }
     inputs.finish()?;
     path.finish()
@@ -77,6 +147,10 @@ impl Floats {
 
     fn write(&mut self, values: impl IntoIterator<Item = f64>) -> Result<()> {
         Ok(values.into_iter().try_for_each(|value| self.0.write_all(&(value as f32).to_le_bytes()))?)
+    }
+
+    fn write_motion(&mut self, basis: &Basis, motion: &Motion) -> Result<()> {
+        self.write([basis.size().y, motion.interval_s, motion.trust].into_iter().chain(motion.modes.iter().copied()))
     }
 
     fn finish(mut self) -> Result<()> {

@@ -12,29 +12,33 @@ from torch import Tensor, nn
 def fit(
     network: nn.Module, loss: Callable[[], Tensor], report: Callable[[], str], steps: int, rate: float, checkpoint: Path
 ) -> None:
-    """Adam, with a warm-up and a cosine decay. Goes on from `checkpoint` if there is one, and keeps it up to date."""
-    optimizer = torch.optim.AdamW(network.parameters(), rate, betas=(0.9, 0.98), weight_decay=0, fused=True)
+    """With a warm-up and a linear decay. Goes on from `checkpoint` if there is one, and keeps it up to date."""
+    # Muon needs far fewer steps than Adam, but is for matrices between hidden layers only.
+    matrices = [x for x in network.parameters() if x.dim() == 2 and min(x.shape) >= 8]
+    others = [x for x in network.parameters() if not any(x is matrix for matrix in matrices)]
+    optimizers: list[torch.optim.Optimizer] = [torch.optim.Adam(others, rate, betas=(0.9, 0.98))]
+    if matrices:
+        optimizers.append(torch.optim.Muon(matrices, rate, 0.01, momentum=0.9, adjust_lr_fn="match_rms_adamw"))
     done, began, losses = 0, time.process_time(), []
     if checkpoint.exists():
-        saved = torch.load(checkpoint)
-        network.load_state_dict(saved["network"])
-        optimizer.load_state_dict(saved["optimizer"])
-        done = saved["steps"]
+        done, weights = torch.load(checkpoint)
+        network.load_state_dict(weights)
     typical = math.inf
     for step in range(done + 1, steps + 1):
-        optimizer.param_groups[0]["lr"] = rate * min((step - done) / 30, 0.51 + 0.5 * math.cos(math.pi * step / steps))
-        optimizer.zero_grad()
+        network.zero_grad()
         value = loss()
         torch.autograd.backward(value)
         # Unrolled solvers and closed loops now and then give a gradient far larger than the usual one.
         size = float(nn.utils.clip_grad_norm_(network.parameters(), 1.5 * typical))
         if math.isfinite(size):
             typical = size if typical == math.inf else 0.95 * typical + 0.05 * min(size, 1.5 * typical)
-            optimizer.step()
+            for optimizer in optimizers:
+                optimizer.param_groups[0]["lr"] = rate * min((step - done) / 20, 1, 1.3 * (1.01 - step / steps))
+                optimizer.step()
             losses.append(value.item())
         if step % max(steps // 12, 1) == 0 or step == steps:
             saving = checkpoint.with_suffix(".partial")
-            torch.save({"network": network.state_dict(), "optimizer": optimizer.state_dict(), "steps": step}, saving)
+            torch.save((step, network.state_dict()), saving)
             saving.replace(checkpoint)
             with torch.no_grad():
                 mean, spent = sum(losses) / len(losses), time.process_time() - began

@@ -35,31 +35,40 @@ def fit_margin(wanted: Tensor, setup: Setup, rigid: Tensor) -> Tensor:
 
 
 def advance(
-    network: Tst, outlook: Outlook, setup: Setup, ticks: Tensor, scene: Tensor, state: tuple[Tensor, Tensor, Tensor]
-) -> tuple[Tensor, Tensor, Tensor]:
+    network: Tst, outlook: Outlook, setup: Setup, ticks: Tensor, scene: Tensor, state: Tensor
+) -> Tensor:
     """The correction, the velocity and its change, one frame on."""
-    correction, velocity, change = state
+    correction, velocity, change = state.split(1, 2)
     offset = correction + (scene - velocity) * ticks
     proposed = network.step(outlook, setup, offset, velocity, change)
     correction = fit_margin(offset - proposed * ticks, setup, (setup.kind < RIGID).float())
     change = (offset - correction) / ticks
-    return correction, velocity + change, change
+    return torch.cat([correction, velocity + change, change], 2)
 
 
 compiled_advance = torch.compile(advance, dynamic=False)
 
 
-def fly(network: Tst, batch: Batch, compiled: bool = False) -> Flight:
+def tame(gradient: Tensor) -> Tensor:
+    """Bouncing between slanted walls is chaotic, so a violent clip's gradient grows without bound on its way back
+    through time. No clip's may be much larger than is usual in the batch."""
+    size = gradient.square().sum((1, 2), keepdim=True).sqrt() + 1e-12
+    return gradient * (3 * size.median() / size).clamp(max=1)
+
+
+def fly(network: Tst, batch: Batch, training: bool = False) -> Flight:
     outlooks = network.along(batch.measured, batch.setup, batch.ticks)
-    rigid = (batch.setup.kind < RIGID).float()
-    start = [fit_margin(batch.start, batch.setup, rigid), batch.start * 0, batch.start * 0]
+    start = fit_margin(batch.start, batch.setup, (batch.setup.kind < RIGID).float())
     # One compiled graph serves every frame only if the first frame's state is like the others'.
-    correction, velocity, change = (x.requires_grad_(compiled) for x in start)
-    state, states = (correction, velocity, change), []
-    for outlook, scene in zip(outlooks, batch.measured.permute(2, 0, 1)[..., None].contiguous(), strict=False):
-        state = (compiled_advance if compiled else advance)(network, outlook, batch.setup, batch.ticks, scene, state)
+    state, states = F.pad(start, (0, 2)).requires_grad_(training), []
+    scenes = batch.measured.permute(2, 0, 1)[..., None].contiguous()
+    for frame, outlook in enumerate(outlooks):
+        state = (compiled_advance if training else advance)(network, outlook, batch.setup, batch.ticks, scenes[frame], state)
         states.append(state)
-    correction, velocity = (torch.cat([state[part] for state in states], 2) for part in range(2))
+        if training and frame % 3 == 0:
+            state = state.clone()
+            state.register_hook(tame)  # type: ignore[no-untyped-call]
+    correction, velocity, _ = torch.stack(states, 3).unbind(2)
     return Flight(velocity + (batch.velocity - batch.measured)[..., : len(states)], correction)
 
 

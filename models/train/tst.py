@@ -40,11 +40,8 @@ class Outlook(NamedTuple):
     context: Tensor
     targets: Tensor  # Velocities that the virtual camera could take up.
     forecasts: Tensor
+    shake: Tensor  # How much the scene's velocity has varied lately.
     base: Tensor  # The logits of the gains, before the network's say.
-
-
-def squash(x: Tensor) -> Tensor:
-    return torch.asinh(x * 12) * 0.4
 
 
 def linear(inputs: int, outputs: int, scale: float, bias: bool = True) -> nn.Linear:
@@ -60,14 +57,14 @@ class Tst(nn.Module):
         self.embed = linear(12, WIDTH, 1.0)
         self.setting = linear(KINDS + 5, WIDTH + HIDDEN, 0.5)
         self.attend = linear(WIDTH, 3 * WIDTH, 1.0)
-        self.age = nn.Parameter(torch.linspace(-1, 0, TOKENS) * torch.tensor([[4.0], [1.0]]))
+        self.forgetting = nn.Buffer(torch.tensor([4.0, 1.0]).view(1, HEADS, 1, 1) / TOKENS, persistent=False)
         self.context = linear(2 * WIDTH, HIDDEN, 0.5)
         self.forecast = linear(32, FORECASTS, 0.2, bias=False)
-        self.relate = linear(SIGNALS + 2, HIDDEN // 2, 1.5, bias=False)
+        self.relate = linear(SIGNALS + 1, HIDDEN // 2, 1.5, bias=False)
         self.join = linear(HIDDEN // 2 + 2, HIDDEN, 1.0)
         self.hidden = linear(HIDDEN, HIDDEN, 1.4)
         self.gains = linear(HIDDEN, SIGNALS, 0.05)
-        start = [-6.0, -6.5, -5.0, -4.0] + [-4.5] * len(MEANS) + [-4.5] * len(HORIZONS) + [-4.0] * FORECASTS
+        start = [-5.0, -5.0, -5.0, -3.5] + [-4.5] * len(MEANS) + [-4.5] * len(HORIZONS) + [-4.0] * FORECASTS
         self.start = nn.Buffer(torch.tensor(start), persistent=False)
         age = torch.arange(HISTORY - 1, -1, -1.0)[:, None]
         means = (1 - age / torch.tensor(MEANS)).clamp(min=0)
@@ -84,9 +81,9 @@ class Tst(nn.Module):
         numbers.append(setup.smoothing * 4 - 3)
         return list(self.setting(torch.cat([kind, *numbers], -1))[:, :, None].split([WIDTH, HIDDEN], -1))
 
-    def tokens(self, velocity: Tensor, setting: Tensor, stride: int) -> Tensor:
+    def tokens(self, velocity: Tensor, setting: Tensor) -> Tensor:
         """[clips, modes, frames] to a token for each window: how strongly the path shakes in each of a few ways."""
-        windows = F.conv1d(velocity.flatten(0, 1)[:, None], self.filters.weight[:, None], stride=stride)
+        windows = F.conv1d(velocity.flatten(0, 1)[:, None], self.filters.weight[:, None], stride=STRIDE)
         sizes = (windows.abs() + 0.01).log().transpose(1, 2) * 0.5 + 1
         return (self.embed(sizes.reshape(*velocity.shape[:2], -1, sizes.shape[2])) + setting).relu()
 
@@ -97,9 +94,9 @@ class Tst(nn.Module):
             x.reshape(-1, count, HEADS, WIDTH // HEADS).transpose(1, 2) for x in self.attend(tokens).chunk(3, -1)
         )
         age = torch.arange(count - queries, count)[:, None] - torch.arange(count)
-        bias = self.age[:, (TOKENS - 1 - age).clamp(0, TOKENS - 1)] - 1e4 * ((age < 0) | (age >= TOKENS))
-        weights = torch.softmax(query[:, :, -queries:] @ key.transpose(2, 3) * (WIDTH // HEADS) ** -0.5 + bias, -1)
-        seen = (weights @ value).transpose(1, 2).reshape(*tokens.shape[:-2], queries, WIDTH)
+        bias = -self.forgetting * age - 1e4 * ((age < 0) | (age >= TOKENS))
+        seen = F.scaled_dot_product_attention(query[:, :, -queries:], key, value, bias)
+        seen = seen.transpose(1, 2).reshape(*tokens.shape[:-2], queries, WIDTH)
         context: Tensor = self.context(torch.cat([tokens[..., -queries:, :], seen], -1))
         return context
 
@@ -110,25 +107,23 @@ class Tst(nn.Module):
         means = history @ self.means
         now = ahead[..., :1]
         targets = torch.cat([now * 0, now, means, coming], -1)
-        forecasts = self.forecast(history[..., -32:] - means[..., -1:])
-        return Outlook(context, targets, forecasts, (self.start + ticks.log())[:, :, None])
+        varied = history[..., -32:] - means[..., 2:3]
+        shake = varied[..., -16:].abs().mean(-1, keepdim=True) + (coming[..., 1:2] - now).abs() * 0.2 + 0.03
+        return Outlook(context, targets, self.forecast(varied), shake, (self.start + ticks.log() + setup.kind.clamp(2, 3) - 2)[:, :, None])
 
     def step(self, outlook: Outlook, setup: Setup, offset: Tensor, velocity: Tensor, change: Tensor) -> Tensor:
         """The change of the virtual camera's velocity. `offset` is the correction if there is none."""
-        slack = 1 - (setup.walls * offset).sum(1, keepdim=True)
-        # How far the mode could go each way before it meets a wall, or its own limit.
-        reach = slack / (setup.walls.abs() + 1e-3)
-        far = 100 * setup.walls.sign()
-        forward = torch.minimum((reach + (100 - far) * 10).amin(2, keepdim=True), setup.limit - offset)
-        backward = torch.minimum((reach + (100 + far) * 10).amin(2, keepdim=True), setup.limit + offset)
-        rooms = torch.cat([forward, backward], 2).clamp(-20, 20)
-        signals = torch.cat(
-            [offset, (rooms[..., 1:] - rooms[..., :1]) * 0.5, outlook.targets - velocity, outlook.forecasts], 2
-        )
-        forward, backward = torch.asinh(rooms * (6 / setup.limit)).split(1, 2)
-        signed = torch.cat([signals[..., :2] * (1.5 / setup.limit), squash(signals[..., 2:]), squash(change * 4)], 2)
-        related = self.relate(torch.cat([signed, (backward - forward) * 0.5], 2).clamp(-6, 6)).abs()
-        sizes = torch.cat([related, (forward + backward) * 0.5 - 2, torch.minimum(forward, backward) - 2], 2)
+        # How hard the walls press on the mode from each side: a soft maximum of the margin that is used there.
+        nearness = torch.exp(4 * (setup.walls * offset).sum(1, keepdim=True).clamp(-1, 1.3) - 4)
+        shares = setup.walls * setup.limit
+        ahead, behind = ((nearness * side.relu()).sum(2, keepdim=True) + 0.01 for side in (shares, -shares))
+        speeds = torch.cat([outlook.targets - velocity, outlook.forecasts], 2)
+        pressure = (ahead - behind) / (1 + ahead + behind)
+        signals = torch.cat([offset, pressure * setup.limit, speeds], 2)
+        # Speeds are measured against the shake, which also keeps the loop's gradients tame.
+        relative = torch.cat([speeds, change * 4], 2) / (outlook.shake + 0.3 * speeds.abs().mean(2, keepdim=True))
+        signed = torch.cat([offset * (2 / setup.limit), (ahead / behind).log() * 0.3, torch.asinh(relative)], 2)
+        sizes = torch.cat([self.relate(signed).abs(), (ahead + behind).log() * 0.5, outlook.shake.log() * 0.5], 2)
         x = self.hidden((self.join(sizes) + outlook.context).relu()).relu()
         gains = torch.exp((self.gains(x) + outlook.base).clamp(max=1))
         # Together the gains stay below one, so no step overshoots what it aims for.
@@ -136,27 +131,25 @@ class Tst(nn.Module):
 
     def along(self, velocity: Tensor, setup: Setup, ticks: Tensor) -> list[Outlook]:
         """The outlook at every frame of whole clips, [clips, modes, frames], that have AHEAD - 1 frames to spare."""
-        clips, modes, total = velocity.shape
-        padded = F.pad(velocity, (HISTORY - 1, -total % STRIDE))
+        padded, count = F.pad(velocity, (HISTORY - 1, 0)), velocity.shape[2] - AHEAD + 1
         token_setting, head_setting = self.settings(setup, ticks)
-        tokens = self.tokens(padded, token_setting, 1).view(clips, modes, -1, STRIDE, WIDTH).transpose(2, 3)
-        context = self.attention(tokens, tokens.shape[3] - TOKENS + 1).transpose(2, 3).flatten(2, 3)
-        count = total - AHEAD + 1
-        newest = [slice(first, first + count) for first in setup.lookahead[:, 0, 0].long().tolist()]
-        context, history = (
-            torch.stack([clip[:, part] for clip, part in zip(x.unbind(), newest, strict=True)])
-            for x in (context, padded.unfold(2, HISTORY, 1))
-        )
-        whole = self.outlook(context + head_setting, history, velocity.unfold(2, AHEAD, 1), setup, ticks)
-        frames = zip(*(x.unbind(2) for x in whole[:3]), strict=True)
-        return [Outlook(context, targets, forecasts, whole.base[:, :, 0]) for context, targets, forecasts in frames]
+        tokens = self.tokens(padded, token_setting)
+        context = self.attention(tokens, tokens.shape[2] - TOKENS + 1) + head_setting
+        # The history ends at the newest frame. To halve the work, one context serves until the next token.
+        clips, lookahead = torch.arange(len(velocity))[:, None], setup.lookahead[:, 0].long()
+        context = context.transpose(1, 2)[clips, (torch.arange(0, count, STRIDE) + lookahead) // STRIDE]
+        newest = (torch.arange(count + HISTORY - 1) + lookahead)[:, None].expand(-1, velocity.shape[1], -1)
+        history = padded.gather(2, newest).unfold(2, HISTORY, 1)
+        whole = self.outlook(context, history, velocity.unfold(2, AHEAD, 1), setup, ticks)
+        contexts, targets, forecasts, shakes = (x.contiguous().unbind() for x in (context.transpose(0, 1), *(x.permute(2, 0, 1, 3) for x in whole[1:4])))
+        return [Outlook(contexts[i // STRIDE], targets[i], forecasts[i], shakes[i], whole.base[:, :, 0]) for i in range(count)]
 
     def forward(self, rows: Tensor) -> Tensor:
         """One frame, from the rows that the library writes."""
         history, ahead, walls, limit, kind, ticks, lookahead, smoothing, *camera = rows.split(ROW, 2)
         setup, ticks = Setup(walls, limit.clamp(min=1e-4), kind, lookahead.relu(), smoothing), ticks.clamp(0.1, 8)
         token_setting, head_setting = self.settings(setup, ticks)
-        context = self.attention(self.tokens(history, token_setting, STRIDE), 1) + head_setting
+        context = self.attention(self.tokens(history, token_setting), 1) + head_setting
         outlook = self.outlook(context, history[:, :, None], ahead[:, :, None], setup, ticks)
         return self.step(Outlook(*(x.squeeze(2) for x in outlook)), setup, *camera)
 
