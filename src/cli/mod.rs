@@ -2,6 +2,8 @@
 
 mod eval;
 mod options;
+mod signals;
+mod sim;
 mod stabilize;
 mod terminal;
 
@@ -26,12 +28,15 @@ enum Command {
     Stabilize(stabilize::Args),
     /// Measure how well a video was stabilized, by any tool
     Eval(eval::Args),
+    /// Simulate a shaky video and its stable twin, with the exact truth
+    Sim(sim::Args),
 }
 
 fn run(command: Command) -> anyhow::Result<()> {
     match command {
         Command::Stabilize(args) => stabilize::run(args),
         Command::Eval(args) => eval::run(args),
+        Command::Sim(args) => sim::run(args),
     }
 }
 

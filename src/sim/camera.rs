@@ -1,6 +1,7 @@
 //! The lens, and the camera's pose while a frame's rows are read out.
 
 use nalgebra::{Matrix3, Rotation3, Vector3};
+use wide::f32x4;
 
 use super::solid::Vec3;
 
@@ -34,8 +35,12 @@ impl Lens {
     }
 
     /// The `x` and `y` of the ray `(x, y, 1)` through a point, which is given in shares of the width and height.
-    #[inline]
     pub fn ray(&self, point: [f32; 2]) -> [f32; 2] {
+        self.rays(point.map(f32x4::splat)).map(|lanes| lanes.as_array()[0])
+    }
+
+    #[inline]
+    pub(super) fn rays(&self, point: [f32x4; 2]) -> [f32x4; 2] {
         let (x, y) = ((point[0] - 0.5) * self.span[0], (point[1] - 0.5) * self.span[1]);
         let gain = 1.0 / (1.0 - self.bend * (x * x + y * y));
         [x * gain, y * gain]
@@ -125,7 +130,7 @@ impl Shot {
             let seen = eye.sees(point + velocity * eye.delay, weight);
             let place = self.lens.project(seen);
             rounds -= 1;
-            if rounds == 0 || (place[1] - row).abs() < 2e-5 {
+            if rounds == 0 || (place[1] - row).abs() < 5e-5 {
                 return (place, seen.z);
             }
             row = place[1];

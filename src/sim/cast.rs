@@ -1,13 +1,16 @@
 //! Casts a grid of rays. Every ray has its own row's pose and its own bend in the lens, so both are exact.
 
+use nalgebra::Matrix3;
 use rayon::prelude::*;
+use wide::f32x4;
 
 use super::camera::{Eye, Shot};
-use super::solid::{LANES, NEAR, Packet, Shape, Solid, Vec3, larger, smaller};
+use super::solid::{LANES, Lanes, NEAR, Packet, Shape, Solid, Vec3, lane, larger, smaller};
 
 /// Rows that share a list of candidates, and the unit of parallel work.
 const BAND: usize = 8;
-const NOTHING: u32 = u32::MAX;
+/// The tag and the depth of a ray that has hit nothing.
+const NOTHING: (f32, f32) = (f32::from_bits(u32::MAX), 1e9);
 
 /// One ray through the middle of a pixel.
 pub const CENTRE: [[f32; 2]; 1] = [[0.5, 0.5]];
@@ -50,20 +53,18 @@ pub struct Pixel<'a, const N: usize> {
 impl<'a, const N: usize> Pixel<'a, N> {
     #[inline]
     pub fn hit(&self, ray: usize) -> Hit<'a> {
-        let Packet { direction: [x, y, z], depth, tag } = self.packet;
-        let lane = (self.first + ray) % LANES;
-        Hit {
-            solid: self.solids.get((tag[lane] / 4) as usize),
-            face: (tag[lane] % 4) as usize,
-            direction: Vec3::new(x[lane], y[lane], z[lane]),
-            depth: depth[lane],
-        }
+        let (tag, depth) = (self.tag(ray) as usize, lane(&self.packet.depth, self.first + ray));
+        Hit { solid: self.solids.get(tag / 4), face: tag % 4, direction: self.packet.ray(self.first + ray), depth }
+    }
+
+    #[inline(always)]
+    fn tag(&self, ray: usize) -> u32 {
+        lane(&self.packet.tag, self.first + ray).to_bits()
     }
 
     /// Each surface in the pixel once, at the middle of its rays, with its share of the pixel.
     #[inline]
     pub fn surfaces(&self, mut visit: impl FnMut(&Hit<'a>, f32)) {
-        let tags: [u32; N] = std::array::from_fn(|ray| self.packet.tag[(self.first + ray) % LANES]);
         let mut done = [false; N];
         for ray in 0..N {
             if done[ray] {
@@ -71,7 +72,7 @@ impl<'a, const N: usize> Pixel<'a, N> {
             }
             let (mut hit, mut count) = (self.hit(ray), 1.0);
             let mut nearness = 1.0 / hit.depth;
-            for other in (ray + 1..N).filter(|&other| tags[other] == tags[ray]) {
+            for other in (ray + 1..N).filter(|&other| self.tag(other) == self.tag(ray)) {
                 let same = self.hit(other);
                 hit.direction += same.direction;
                 nearness += 1.0 / same.depth;
@@ -131,12 +132,25 @@ struct Candidate {
 /// Bounds a solid by the corners of its hull, cut off where they pass behind the camera.
 fn outline(solid: &Solid, index: usize, eye: &Eye, slack: f32) -> Candidate {
     let (centre, axes) = (eye.sees(solid.place.origin, 1.0), eye.axes.tr_mul(&solid.place.axes));
+    // A ball's tightest box lies along the camera's axes.
+    let axes = if solid.shape == Shape::Ball {
+        Matrix3::from_diagonal(&Vec3::from_fn(|i, _| axes.row(i).norm()))
+    } else {
+        axes
+    };
     let (a, b, c): (Vec3, Vec3, Vec3) = (axes.column(0).into(), axes.column(1).into(), axes.column(2).into());
     let square = |middle: Vec3| [middle - a - b, middle + a - b, middle - a + b, middle + a + b];
     let corners: &[Vec3] = match solid.shape {
         Shape::Ground(_) => &[centre, centre + a, centre + b],
         Shape::Sheet => &square(centre),
-        _ => &std::array::from_fn::<_, 8, _>(|i| square(if i < 4 { centre - c } else { centre + c })[i % 4]),
+        Shape::Cone => {
+            let [p, q, r, s] = square(centre - c);
+            &[p, q, r, s, centre + c]
+        }
+        Shape::Block | Shape::Ball => {
+            let ([p, q, r, s], [t, u, v, w]) = (square(centre - c), square(centre + c));
+            &[p, q, r, s, t, u, v, w]
+        }
     };
     let nearest = corners.iter().fold(f32::MAX, |nearest, corner| smaller(nearest, corner.z));
     let mut bounds = Bounds::EMPTY;
@@ -169,6 +183,7 @@ pub fn cast<const N: usize, T: Clone + Default + Send>(
     let step = [1.0 / width as f32, 1.0 / height as f32];
     let offsets: [[f32; LANES]; 2] =
         [std::array::from_fn(|i| (i / N) as f32 + rays[i % N][0]), std::array::from_fn(|i| rays[i % N][1])];
+    let offsets: [Lanes; 2] = bytemuck::cast(offsets);
     let mut picture = vec![T::default(); width * height];
     picture.par_chunks_mut(width * BAND).enumerate().for_each(|(band, picture)| {
         let rows = band * BAND..band * BAND + picture.len() / width;
@@ -202,25 +217,25 @@ pub fn cast<const N: usize, T: Clone + Default + Send>(
     picture
 }
 
-fn aim(shot: &Shot, eye: &Eye, corner: [f32; 2], offsets: &[[f32; LANES]; 2], step: [f32; 2]) -> Packet {
-    let mut packet = Packet { direction: [[0.0; LANES]; 3], depth: [f32::MAX; LANES], tag: [NOTHING; LANES] };
-    let (m, [xs, ys, zs]) = (eye.axes.data.0, &mut packet.direction);
-    for lane in 0..LANES {
+fn aim(shot: &Shot, eye: &Eye, corner: [f32; 2], offsets: &[Lanes; 2], step: [f32; 2]) -> Packet {
+    let all = |value| [f32x4::splat(value); LANES / 4];
+    let mut packet = Packet { direction: [all(0.0); 3], depth: all(NOTHING.1), tag: all(NOTHING.0) };
+    let m = &eye.axes.data.0;
+    for four in 0..LANES / 4 {
         // Lanes past the right edge stay near it, where the lens is still defined.
-        let across = smaller((corner[0] + offsets[0][lane]) * step[0], 1.0 + step[0]);
-        let [x, y] = shot.lens.ray([across, (corner[1] + offsets[1][lane]) * step[1]]);
-        xs[lane] = m[0][0] * x + m[1][0] * y + m[2][0];
-        ys[lane] = m[0][1] * x + m[1][1] * y + m[2][1];
-        zs[lane] = m[0][2] * x + m[1][2] * y + m[2][2];
+        let across = ((offsets[0][four] + corner[0]) * step[0]).fast_min(f32x4::splat(1.0 + step[0]));
+        let [x, y] = shot.lens.rays([across, (offsets[1][four] + corner[1]) * step[1]]);
+        for (axis, direction) in packet.direction.iter_mut().enumerate() {
+            direction[four] = x * m[0][axis] + y * m[1][axis] + m[2][axis];
+        }
     }
     packet
 }
 
 /// A packet's bounds, from a few of its rays and a margin of one pixel, and the size of that pixel.
 fn extent(packet: &Packet, middle: &Eye, pixels: usize) -> (Bounds, f32) {
-    let probe =
-        |lane: usize| Bounds::around(middle.sees(packet.direction.each_ref().map(|d| d[lane]).into(), 0.0), 0.0);
-    let probes = [0, LANES / 4, LANES / 2, 3 * LANES / 4, LANES - 1].map(probe);
+    let probe = |lane: usize| Bounds::around(middle.sees(packet.ray(lane), 0.0), 0.0);
+    let probes = [probe(0), probe(LANES / 4), probe(LANES / 2), probe(3 * LANES / 4), probe(LANES - 1)];
     let size = (probes[1].low[0] - probes[0].low[0]).abs() * 4.0 / pixels as f32;
     let Bounds { low, high } = probes.into_iter().fold(Bounds::EMPTY, Bounds::join);
     (Bounds { low: low.map(|x| x - size), high: high.map(|x| x + size) }, size)
@@ -229,8 +244,8 @@ fn extent(packet: &Packet, middle: &Eye, pixels: usize) -> (Bounds, f32) {
 fn trace(packet: &mut Packet, bounds: &Bounds, eye: &Eye, candidates: &[&Candidate], solids: &[Solid]) {
     for candidate in candidates.iter().filter(|candidate| candidate.bounds.meets(bounds)) {
         // Candidates come nearest first. The margin allows for a row's depths differing from the middle row's.
-        let limit = 0.8 * candidate.nearest;
-        if packet.depth.iter().fold(true, |hidden, &depth| hidden & (depth < limit)) {
+        let farthest = packet.depth.iter().fold(f32x4::ZERO, |farthest, &depth| farthest.fast_max(depth));
+        if farthest.simd_lt(f32x4::splat(0.8 * candidate.nearest)).all() {
             return;
         }
         let solid = &solids[candidate.index as usize];

@@ -81,7 +81,7 @@ impl Foreground<'_> {
         }
         let (mut dice, [width, height]) = (self.dice("propeller"), self.size());
         let (radius, squash) = (width * dice.size(0.25, 0.42), dice.size(0.45, 0.8));
-        let (out, top) = (width * dice.size(0.42, 0.52), height * dice.size(0.0, 0.15));
+        let (out, top) = (width * dice.size(0.38, 0.5), height * dice.size(0.05, 0.25));
         let (smear, colour) = (dice.size(0.05, 0.5), grey(dice.size(0.03, 0.3)));
         for &side in dice.pick(&[&[-1.0f32][..], &[1.0], &[-1.0, 1.0]]) {
             let (hub, turns) = (width / 2.0 + side * out, dice.range(60.0, 140.0));
@@ -90,9 +90,10 @@ impl Foreground<'_> {
                 let (x, y) = ((x - hub) / radius, (y - top) / (radius * squash));
                 let angle = (y.atan2(x) + side * TAU * (moment * turns).fract() as f32).rem_euclid(PI) - PI / 2.0;
                 let out = x.hypot(y);
-                let half = 0.24 * (1.0 - out * out).max(0.0).sqrt();
+                let half = 0.32 * (1.0 - out * out).max(0.0).sqrt();
                 let blade = ramp(half - angle.abs(), -smear, smear) * ramp(out, 1.0, 0.95) * (1.0 - 0.6 * smear);
-                let cover = blade.max(ramp(out, 0.14, 0.12));
+                let arm = ramp(y.abs(), 0.06, 0.045) * ramp(side * x, 0.0, 0.1);
+                let cover = blade.max(arm).max(ramp(out, 0.14, 0.12));
                 if cover > 0.0 {
                     brush(pixel, colour, cover);
                 }

@@ -9,10 +9,10 @@ use super::camera::Eye;
 use super::cast::Hit;
 use super::options::Choices;
 use super::paint::{PATTERNS, Pattern, ramp};
-use super::random::Dice;
+use super::random::{Dice, split};
 use super::solid::{Shape, Solid, Vec3, larger, smaller};
-use super::texture::{Footprint, Photos, Rgb, Texture, grey, rgb};
-use super::world::World;
+use super::texture::{Footprint, Photos, Rgb, grey, rgb};
+use super::world::{BLOCK, World};
 use super::{Light, Options, Scene, Weather};
 
 /// Samples of the far ridge's height, around the horizon.
@@ -54,7 +54,7 @@ impl Look {
                 (0.25, rgb(0.9, 0.58, 0.3), rgb(0.58, 0.53, 0.6), rgb(0.3, 0.35, 0.6), rgb(0.93, 0.7, 0.53))
             }
             Light::Night => {
-                (0.7, rgb(0.12, 0.14, 0.2), rgb(0.13, 0.15, 0.22), rgb(0.02, 0.03, 0.08), rgb(0.09, 0.1, 0.16))
+                (0.7, rgb(0.2, 0.21, 0.26), rgb(0.22, 0.24, 0.33), rgb(0.03, 0.05, 0.12), rgb(0.14, 0.15, 0.23))
             }
         };
         let (dull, cover, mist, reach) = match weather {
@@ -127,16 +127,15 @@ impl Look {
             Shape::Block => [Vec3::x(), Vec3::y(), Vec3::z()][hit.face],
             _ => Vec3::z(),
         };
-        let mut normal = solid.inverse.tr_mul(&slope).normalize();
+        let mut normal = unit(solid.inverse.tr_mul(&slope));
         let mut facing = normal.dot(&hit.direction);
         if facing > 0.0 {
             (normal, facing) = (-normal, -facing);
         }
         // The steps on the surface from this pixel to the next, across and down.
-        let [across, down] = [0, 1].map(|axis| {
-            let step: Vec3 = eye.axes.column(axis).into();
-            (step - hit.direction * (normal.dot(&step) / smaller(facing, -1e-3))) * (size * hit.depth)
-        });
+        let slant = hit.direction * (1.0 / smaller(facing, -1e-3));
+        let step = |axis: Vec3| (axis - slant * normal.dot(&axis)) * (size * hit.depth);
+        let (across, down) = (step(eye.axes.data.0[0].into()), step(eye.axes.data.0[1].into()));
         let footprint = |place: [f32; 2], u: Vec3, v: Vec3| {
             let centre = [paint.shift[0] + f64::from(place[0]), paint.shift[1] + f64::from(place[1])];
             Footprint::new(centre, [across.dot(&u), across.dot(&v)], [down.dot(&u), down.dot(&v)])
@@ -155,10 +154,7 @@ impl Look {
             };
             let (u, v): (Vec3, Vec3) = (solid.place.axes.column(i).into(), solid.place.axes.column(j).into());
             let (wide, tall) = (solid.size[i], solid.size[j]);
-            (
-                footprint([local[i] * wide, local[j] * tall], u.normalize(), v.normalize()),
-                larger(normal.dot(&self.sun), 0.0),
-            )
+            (footprint([local[i] * wide, local[j] * tall], unit(u), unit(v)), larger(normal.dot(&self.sun), 0.0))
         };
         let mut colour = match (&self.photos, self.stand_ins[paint.pattern as usize]) {
             (Some(photos), Some(photo)) => {
@@ -192,8 +188,7 @@ impl Look {
             let reach = 0.6 * footprint.reach(axis) + 0.01;
             larger(smaller(offset + reach, half) - larger(offset - reach, -half), 0.0) / (2.0 * reach)
         };
-        let repeat =
-            |x: f64, period: f64| (x - period * ((x / period + 1e9 + 0.5) as i64 - 1_000_000_000) as f64) as f32;
+        let repeat = |x: f64, period: f64| ((split(x / period + 0.5).1 - 0.5) * period) as f32;
         let dashes = |along: usize, offset: f32| {
             let dash = band(repeat(place[along], 8.0), 1.5, along);
             band(offset, 0.09, 1 - along) * (dash + (0.375 - dash) * ramp(footprint.reach(along), 2.0, 4.0))
@@ -201,7 +196,7 @@ impl Look {
         let y = place.y as f32;
         match self.scene {
             Scene::Streets => {
-                let (x, y) = (repeat(place.x, 64.0), repeat(place.y, 64.0));
+                let (x, y) = (repeat(place.x, BLOCK), repeat(place.y, BLOCK));
                 colour.mix(grey(0.9), larger(dashes(0, y), dashes(1, x)))
             }
             Scene::Indoors => colour.mix(rgb(0.9, 0.75, 0.15), band(y.abs() - 2.9, 0.06, 1)),
@@ -231,8 +226,9 @@ impl Look {
             let dome = 1.0 / (up + 0.18);
             let place = [0, 1].map(|i| self.cloud_shift[i] + f64::from(direction[i] * dome));
             let blur = size * dome * dome.sqrt();
-            let clouds: &Texture = Pattern::Clouds.texture();
-            let Rgb([body, lit, ..]) = clouds.sample(&Footprint::new(place, [blur, 0.0], [0.0, blur]), 0.16);
+
+            let footprint = Footprint::new(place, [blur, 0.0], [0.0, blur]);
+            let [body, lit, ..] = Pattern::Clouds.texture().sample(&footprint, 0.16).channels();
             let cloud = self.cloud * (1.0 - 0.05 * body + 0.13 * (body - lit));
             colour = colour.mix(cloud, ramp(body + self.cover, -0.1, 1.0) * ramp(up, 0.0, 0.15));
             if up < 0.12 && self.mist < 1.0 {
@@ -245,4 +241,10 @@ impl Look {
         }
         if self.thermal { grey(0.25 * colour.luma() / self.horizon.luma() - 0.15 * larger(up, 0.0)) } else { colour }
     }
+}
+
+/// `normalize` with one division, not three.
+#[inline(always)]
+fn unit(vector: Vec3) -> Vec3 {
+    vector * (1.0 / vector.norm())
 }

@@ -15,6 +15,7 @@
 //! # Ok::<(), evenkeel::Error>(())
 //! ```
 
+mod benchmark;
 mod camera;
 mod cast;
 mod foreground;
@@ -22,6 +23,7 @@ mod look;
 mod options;
 mod paint;
 mod random;
+mod record;
 mod render;
 mod route;
 mod shake;
@@ -36,8 +38,10 @@ use std::path::PathBuf;
 
 use nalgebra::Vector3;
 
+pub use benchmark::Split;
 pub use camera::{Lens, Pose};
 pub use options::{Light, Mount, Options, Path, Scene, Weather};
+pub use record::{Outputs, Recorder};
 pub use sheet::contact_sheet;
 pub use texture::Photos;
 pub use truth::Flow;
@@ -62,7 +66,7 @@ pub enum View {
 
 /// A file or folder that the simulator could not use.
 #[derive(Debug, thiserror::Error)]
-#[error("cannot {action} {}: {reason}", path.display())]
+#[error("cannot {action} {path:?}: {reason}")]
 pub struct SimError {
     action: &'static str,
     path: PathBuf,

@@ -70,7 +70,7 @@ impl Dice {
 
     /// White noise at the integers, filtered by a cubic B-spline: smooth, with variance 1.
     pub fn wander(self, x: f64) -> f64 {
-        let (knot, t) = (x.floor() as i64, x - x.floor());
+        let (knot, t) = split(x);
         let s = 1.0 - t;
         let weights = [s * s * s, 4.0 + t * t * (3.0 * t - 6.0), 4.0 + s * s * (3.0 * s - 6.0), t * t * t];
         (0..4).map(|i| weights[i] * self.at(knot + i as i64).normal()).sum::<f64>() / 4.154
@@ -78,12 +78,21 @@ impl Dice {
 
     /// Smooth noise over a plane, from 0 to 1, that repeats after `period` (a power of two; 0 for never).
     pub fn field(self, x: f64, y: f64, period: i64) -> f64 {
-        let (i, j) = (x.floor(), y.floor());
-        let [s, t] = [x - i, y - j].map(|t| t * t * (3.0 - 2.0 * t));
+        let ((i, s), (j, t)) = (split(x), split(y));
+        let (s, t) = (s * s * (3.0 - 2.0 * s), t * t * (3.0 - 2.0 * t));
         let mask = period - 1;
-        let value = |a: i64, b: i64| self.at(((i as i64 + a) & mask) ^ (((j as i64 + b) & mask) << 32)).unit();
+        let value = |a: i64, b: i64| {
+            (self.at(((i + a) & mask) ^ (((j + b) & mask) << 32)).0 >> 40) as i32 as f64 / (1 << 24) as f64
+        };
         (value(0, 0) * (1.0 - s) + value(1, 0) * s) * (1.0 - t) + (value(0, 1) * (1.0 - s) + value(1, 1) * s) * t
     }
+}
+
+/// The floor and the rest. Plain x86-64 has no instruction for `floor`, and the call is slow.
+#[inline]
+pub fn split(x: f64) -> (i64, f64) {
+    let whole = x as i64 - i64::from(x < x as i64 as f64);
+    (whole, x - whole as f64)
 }
 
 #[inline]

@@ -133,9 +133,9 @@ fn soften(picture: &mut [Rgb], width: usize, share: f32) {
 fn encode(picture: &[Rgb], frame: &mut Frame, colourless: bool) {
     let (width, height) = (frame.layout().width(), frame.layout().height());
     frame.colour = Colour { matrix: Matrix::Bt709, full_range: false };
-    let clip = |colour: Rgb| Rgb(colour.0.map(|x| x.clamp(0.0, 1.0)));
+
     for (luma, &colour) in frame.plane_mut(0).iter_mut().zip(picture) {
-        *luma = (16.5 + 219.0 * clip(colour).luma()) as u8;
+        *luma = (16.5 + 219.0 * colour.clipped().luma()) as u8;
     }
     for (plane, channel, span) in [(1, 2, 1.8556), (2, 0, 1.5748)] {
         let gain = if colourless { 0.0 } else { 224.0 / span };
@@ -143,8 +143,8 @@ fn encode(picture: &[Rgb], frame: &mut Frame, colourless: bool) {
             let [top, bottom] = [2 * y, (2 * y + 1).min(height - 1)].map(|y| &picture[y * width..][..width]);
             for (x, chroma) in row.iter_mut().enumerate() {
                 let (left, right) = (2 * x, (2 * x + 1).min(width - 1));
-                let mean = clip((top[left] + top[right] + bottom[left] + bottom[right]) * 0.25);
-                *chroma = (128.5 + gain * (mean.0[channel] - mean.luma())) as u8;
+                let mean = ((top[left] + top[right] + bottom[left] + bottom[right]) * 0.25).clipped();
+                *chroma = (128.5 + gain * (mean.channels()[channel] - mean.luma())) as u8;
             }
         }
     }

@@ -30,6 +30,8 @@ pub fn contact_sheet(base: &Options) -> Result<RgbImage> {
     ];
     let scenes = [Scene::Terrain, Scene::Streets, Scene::Forest, Scene::Coast, Scene::Indoors];
     let mut tiles: Vec<_> = (0..20).map(|i| tile(i, scenes[i / COLUMNS], columns[i % COLUMNS])).collect();
+    // Straight down, a warehouse is only floor.
+    tiles[19].path = Some(Path::Orbit);
     let wide = Options { fov: Some(100.0), distortion: 0.25, ..tile(20, Scene::Sky, columns[0]) };
     tiles.extend([
         Options { overlay: true, propeller: true, ..wide },

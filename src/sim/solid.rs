@@ -1,12 +1,14 @@
 //! What the world is made of: unit shapes under affine maps, and where rays meet them.
 
+use bytemuck::cast;
 use nalgebra::{Matrix3, Vector3};
+use wide::f32x4;
 
 use super::paint::Paint;
 
 pub type Vec3 = Vector3<f32>;
 
-/// Rays that are tested together, in loops that the compiler turns into vector code.
+/// Rays that are tested together, four to a vector register.
 pub const LANES: usize = 32;
 /// Nothing nearer than this many metres is seen.
 pub const NEAR: f32 = 0.02;
@@ -84,11 +86,26 @@ pub struct Solid {
 
 /// Rays from one origin, with the nearest hit of each so far.
 pub struct Packet {
-    pub direction: [[f32; LANES]; 3],
+    pub direction: [Lanes; 3],
     /// In lengths of the direction, which is the depth along the camera's axis.
-    pub depth: [f32; LANES],
-    /// Four times the solid's index, plus the axis of a block's face.
-    pub tag: [u32; LANES],
+    pub depth: Lanes,
+    /// In its bits: four times the solid's index, plus the face.
+    pub tag: Lanes,
+}
+
+pub type Lanes = [f32x4; LANES / 4];
+
+#[inline(always)]
+pub fn lane(lanes: &Lanes, index: usize) -> f32 {
+    lanes[index % LANES / 4].as_array()[index % 4]
+}
+
+impl Packet {
+    #[inline(always)]
+    pub fn ray(&self, index: usize) -> Vec3 {
+        let [x, y, z] = &self.direction;
+        Vec3::new(lane(x, index), lane(y, index), lane(z, index))
+    }
 }
 
 impl Solid {
@@ -105,63 +122,67 @@ impl Solid {
 
     /// Records the hits that are nearer than the packet's. `from` is the rays' origin in the solid's own axes.
     pub fn intersect(&self, from: Vec3, tag: u32, packet: &mut Packet) {
-        let [x, y, z] = [from.x, from.y, from.z];
-        // Neighbouring triangles overlap by this much, so that rounding opens no crack between them.
-        const SEAM: f32 = 1e-4;
+        let (x, y, z) = (f32x4::splat(from.x), f32x4::splat(from.y), f32x4::splat(from.z));
+        let (zero, half, one) = (f32x4::ZERO, f32x4::HALF, f32x4::ONE);
+        let face = |number: u32| cast::<_, f32x4>([number; 4]);
         match self.shape {
             Shape::Ground(_) => self.each_ray(tag, packet, |a, b, c| {
+                // Neighbours overlap by this much, so that rounding opens no crack between them.
+                let seam = f32x4::splat(1e-4);
                 let t = -z / c;
                 let (u, v) = (x + t * a, y + t * b);
-                (t, (u > -SEAM) & (v > -SEAM) & (u + v < 1.0 + SEAM), 0)
+                (t, u.simd_gt(-seam) & v.simd_gt(-seam) & (u + v).simd_lt(one + seam), zero)
             }),
             Shape::Sheet => self.each_ray(tag, packet, |a, b, c| {
                 let t = -z / c;
-                (t, ((x + t * a).abs() < 1.0) & ((y + t * b).abs() < 1.0), 0)
+                (t, (x + t * a).abs().simd_lt(one) & (y + t * b).abs().simd_lt(one), zero)
             }),
             Shape::Block => self.each_ray(tag, packet, |a, b, c| {
-                let slab = |from: f32, along: f32| {
-                    let step = 1.0 / along;
+                let slab = |from: f32x4, along: f32x4| {
+                    // Never infinite, which would make NaN of a ray that runs along a face.
+                    let step = one / (along + f32x4::splat(1e-20));
                     (-from * step - step.abs(), -from * step + step.abs())
                 };
                 let (p, q, r) = (slab(x, a), slab(y, b), slab(z, c));
-                let t = larger(larger(p.0, q.0), r.0);
-                (t, (t < p.1) & (t < q.1) & (t < r.1), u32::from(t != p.0) + u32::from((t != p.0) & (t != q.0)))
+                let t = p.0.fast_max(q.0).fast_max(r.0);
+                let axis = t.simd_ne(p.0) & t.simd_eq(q.0).select(face(1), face(2));
+                (t, t.simd_lt(p.1.fast_min(q.1).fast_min(r.1)), axis)
             }),
             Shape::Ball => self.each_ray(tag, packet, |a, b, c| {
                 // By way of the ray's closest point, which keeps its precision for a small, far ball.
-                let inverse = 1.0 / (a * a + b * b + c * c);
+                let inverse = one / (a * a + b * b + c * c);
                 let t = -(x * a + y * b + z * c) * inverse;
                 let (u, v, w) = (x + t * a, y + t * b, z + t * c);
-                let inside = 1.0 - (u * u + v * v + w * w);
-                (t - (inside.abs() * inverse).sqrt(), inside > 0.0, 0)
+                let inside = one - (u * u + v * v + w * w);
+                (t - (inside.abs() * inverse).sqrt(), inside.simd_gt(zero), zero)
             }),
             Shape::Cone => self.each_ray(tag, packet, |a, b, c| {
                 let near = -(x * a + y * b + z * c) / (a * a + b * b + c * c);
-                let (u, v, w, c) = (x + near * a, y + near * b, 0.5 * (z + near * c - 1.0), 0.5 * c);
+                // Now the tip is at w = 0, the base at w = -1, and the radius is -w.
+                let (u, v, w, c) = (x + near * a, y + near * b, half * (z + near * c - one), half * c);
                 let (square, linear) = (a * a + b * b - c * c, u * a + v * b - w * c);
                 let root = linear * linear - square * (u * u + v * v - w * w);
                 let side = (-linear - root.abs().sqrt()) / square;
-                let on_side = (root > 0.0) & ((w + side * c + 0.5).abs() < 0.5);
-                let base = (-1.0 - w) / c;
+                let on_side = root.simd_gt(zero) & (w + side * c + half).abs().simd_lt(half);
+                let base = (-one - w) / c;
                 let (u, v) = (u + base * a, v + base * b);
-                let on_base = (c > 0.0) & (u * u + v * v < 1.0);
-                (near + if on_base { base } else { side }, on_side | on_base, u32::from(on_base))
+                let on_base = c.simd_gt(zero) & (u * u + v * v).simd_lt(one);
+                (near + on_base.select(base, side), on_side | on_base, on_base & face(1))
             }),
         }
     }
 
-    /// `test` takes a direction in the solid's own axes, and gives the depth, whether it is a hit, and the face.
+    /// `test` takes directions in the solid's own axes, and gives the depths, the mask of hits, and the faces' bits.
     #[inline(always)]
-    fn each_ray(&self, tag: u32, packet: &mut Packet, test: impl Fn(f32, f32, f32) -> (f32, bool, u32)) {
-        let m = self.inverse.data.0;
+    fn each_ray(&self, tag: u32, packet: &mut Packet, test: impl Fn(f32x4, f32x4, f32x4) -> (f32x4, f32x4, f32x4)) {
+        let (m, tag) = (&self.inverse.data.0, cast::<_, f32x4>([tag; 4]));
         let Packet { direction: [xs, ys, zs], depth, tag: tags } = packet;
-        for lane in 0..LANES {
-            let along = |i: usize| m[0][i] * xs[lane] + m[1][i] * ys[lane] + m[2][i] * zs[lane];
+        for four in 0..LANES / 4 {
+            let along = |i: usize| xs[four] * m[0][i] + ys[four] * m[1][i] + zs[four] * m[2][i];
             let (t, hit, face) = test(along(0), along(1), along(2));
-            // Masks, because a choice between the new value and the old becomes a branch and stops the vectorizer.
-            let mask = u32::from(hit & (t > NEAR) & (t < depth[lane])).wrapping_neg();
-            depth[lane] = f32::from_bits(t.to_bits() & mask | depth[lane].to_bits() & !mask);
-            tags[lane] = (tag | face) & mask | tags[lane] & !mask;
+            let nearer = hit & t.simd_gt(f32x4::splat(NEAR)) & t.simd_lt(depth[four]);
+            depth[four] = nearer.select(t, depth[four]);
+            tags[four] = nearer.select(tag | face, tags[four]);
         }
     }
 }

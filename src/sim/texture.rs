@@ -4,53 +4,62 @@ use std::path::Path;
 use std::{fmt, fs, ops};
 
 use image::imageops::FilterType;
+use wide::f32x4;
 
 use super::SimError;
 use super::solid::{larger, smaller};
 
 /// Red, green and blue from 0 to 1, as displayed, and a spare lane that makes it one vector register.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
-#[repr(align(16))]
-pub struct Rgb(pub [f32; 4]);
+pub struct Rgb(f32x4);
 
 #[inline(always)]
 pub const fn rgb(red: f32, green: f32, blue: f32) -> Rgb {
-    Rgb([red, green, blue, 0.0])
+    Rgb(f32x4::from_array([red, green, blue, 0.0]))
 }
 
 #[inline(always)]
 pub const fn grey(level: f32) -> Rgb {
-    Rgb([level; 4])
+    Rgb(f32x4::from_array([level; 4]))
 }
 
 impl Rgb {
     #[inline(always)]
     pub fn mix(self, other: Self, share: f32) -> Self {
-        self * (1.0 - share) + other * share
+        Self(self.0 + (other.0 - self.0) * share)
+    }
+
+    #[inline(always)]
+    pub fn channels(self) -> [f32; 4] {
+        self.0.to_array()
+    }
+
+    #[inline(always)]
+    pub fn clipped(self) -> Self {
+        Self(self.0.fast_max(f32x4::ZERO).fast_min(f32x4::ONE))
     }
 
     /// By BT.709.
     #[inline(always)]
     pub fn luma(self) -> f32 {
-        0.2126 * self.0[0] + 0.7152 * self.0[1] + 0.0722 * self.0[2]
+        let [red, green, blue, _] = self.channels();
+        0.2126 * red + 0.7152 * green + 0.0722 * blue
     }
 }
 
 impl ops::Add for Rgb {
     type Output = Self;
     #[inline(always)]
-    fn add(self, Self(b): Self) -> Self {
-        let a = self.0;
-        Self([a[0] + b[0], a[1] + b[1], a[2] + b[2], a[3] + b[3]])
+    fn add(self, other: Self) -> Self {
+        Self(self.0 + other.0)
     }
 }
 
 impl ops::Mul for Rgb {
     type Output = Self;
     #[inline(always)]
-    fn mul(self, Self(b): Self) -> Self {
-        let a = self.0;
-        Self([a[0] * b[0], a[1] * b[1], a[2] * b[2], a[3] * b[3]])
+    fn mul(self, other: Self) -> Self {
+        Self(self.0 * other.0)
     }
 }
 
@@ -62,7 +71,7 @@ impl ops::Mul<f32> for Rgb {
     }
 }
 
-/// What a pixel covers of a surface, in metres: a row of round taps along the longer axis of its ellipse.
+/// What a pixel covers of a surface, in metres: a row of up to four round taps along the longer axis of its ellipse.
 #[derive(Clone, Copy)]
 pub struct Footprint {
     pub centre: [f64; 2],
@@ -72,18 +81,19 @@ pub struct Footprint {
 }
 
 impl Footprint {
-    const MOST_TAPS: f32 = 4.0;
-
     /// `across` and `down` are the steps to the next pixel and the next row.
     #[inline]
     pub fn new(centre: [f64; 2], across: [f32; 2], down: [f32; 2]) -> Self {
-        let squares = [across, down].map(|[x, y]| x * x + y * y);
+        let square = |[x, y]: [f32; 2]| x * x + y * y;
+        let squares = [square(across), square(down)];
         let long = if squares[0] > squares[1] { across } else { down };
         let length = larger(squares[0], squares[1]).sqrt() + 1e-9;
-        let width = larger((across[0] * down[1] - across[1] * down[0]).abs() / length, length / Self::MOST_TAPS);
-        let taps = smaller(length / width + 0.5, Self::MOST_TAPS) as i32;
-        let spread = (1.0 - width / length) / larger(taps as f32 - 1.0, 1.0);
-        Self { centre, step: [long[0] * spread, long[1] * spread], width, taps }
+        // The ellipse's width over its length. One that is too thin is blurred across, which is better than aliasing.
+        let area = (across[0] * down[1] - across[1] * down[0]).abs();
+        let roundness = smaller(larger(area / (larger(squares[0], squares[1]) + 1e-18), 0.25), 1.0);
+        let extra = usize::from(roundness < 0.67) + usize::from(roundness < 0.4) + usize::from(roundness < 0.29);
+        let spread = (1.0 - roundness) * [0.0, 1.0, 1.0 / 2.0, 1.0 / 3.0][extra];
+        Self { centre, step: [long[0] * spread, long[1] * spread], width: length * roundness, taps: extra as i32 + 1 }
     }
 
     /// The footprint's size along one axis.
@@ -127,23 +137,26 @@ impl Texture {
         let (fine, coarse_share) = (level as u32, level - level as u32 as f32);
         // In fixed point, 2^32 to a tile, so that wrapping is free.
         let scale = f64::from(density) * 4_294_967_296.0;
-        let step = footprint.step.map(|x| (f64::from(x) * scale) as i64);
-        let mut at = [0, 1].map(|i| {
-            let back = step[i].wrapping_mul(i64::from(footprint.taps) - 1) >> 1;
-            ((footprint.centre[i] * scale) as i64).wrapping_sub(back) as u32
-        });
-        let mut sum = Rgb::default();
+        let start = |i: usize| {
+            let (centre, step) = ((footprint.centre[i] * scale) as i64, (f64::from(footprint.step[i]) * scale) as i64);
+            (centre.wrapping_sub(step.wrapping_mul(i64::from(footprint.taps) - 1) >> 1) as u32, step as u32)
+        };
+        let ((x, across), (y, down)) = (start(0), start(1));
+        let (texels, power) = (&self.levels[fine as usize][..], self.power.wrapping_sub(fine) & 15);
+        let coarse = &self.levels[fine as usize + 1][..];
+        let (mut sum, mut at) = (Rgb::default(), [x, y]);
         for _ in 0..footprint.taps {
-            let near = self.bilinear(fine, at);
-            sum = sum + if coarse_share > 0.0 { near.mix(self.bilinear(fine + 1, at), coarse_share) } else { near };
-            at = [at[0].wrapping_add(step[0] as u32), at[1].wrapping_add(step[1] as u32)];
+            let mut colour = Self::bilinear(texels, power, at);
+            if coarse_share > 0.0 {
+                colour = colour.mix(Self::bilinear(coarse, power.wrapping_sub(1), at), coarse_share);
+            }
+            (sum, at) = (sum + colour, [at[0].wrapping_add(across), at[1].wrapping_add(down)]);
         }
         sum * (1.0 / footprint.taps as f32)
     }
 
     #[inline(always)]
-    fn bilinear(&self, level: u32, at: [u32; 2]) -> Rgb {
-        let (texels, power) = (&self.levels[level as usize], self.power.wrapping_sub(level) & 15);
+    fn bilinear(texels: &[Rgb], power: u32, at: [u32; 2]) -> Rgb {
         let mask = (1usize << power).wrapping_sub(1);
         let split = |at: u32| {
             let place = (u64::from(at) << power).wrapping_sub(1 << 31);

@@ -44,7 +44,12 @@ impl Simulation {
         let nearness = self.survey(view, times[1], [width, height], true, |pixel| nearness(pixel, self.look.range));
         let [before, after] = times.map(|time| self.cover(time));
 
-        let mut flow = Flow { vectors: Vec::new(), visible: Vec::new(), moving: Vec::new() };
+        let count = width * height;
+        let mut flow = Flow {
+            vectors: Vec::with_capacity(count),
+            visible: Vec::with_capacity(count),
+            moving: Vec::with_capacity(count),
+        };
         for (i, (step, cover)) in steps.iter().zip(before).enumerate() {
             let vector = [step.shift[0] * width as f32, step.shift[1] * height as f32];
             let (x, y) = ((i % width) as f32 + vector[0], (i / width) as f32 + vector[1]);

@@ -13,6 +13,7 @@ use super::random::Dice;
 use super::solid::{Motion, Placement, Shape, Solid, Vec3};
 
 pub use movers::Subject;
+pub use town::BLOCK;
 
 pub struct World {
     pub scene: Scene,

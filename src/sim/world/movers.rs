@@ -29,10 +29,12 @@ struct Lane {
 impl World {
     pub fn populate(&self, stage: &mut Stage) {
         let mut dice = self.dice.named("lanes");
+        let sparseness = dice.scale(0.7, 2.0);
         let mut both_ways = |[y, z]: [f64; 2], offset: f64, speed: f64, spacing: f64, body: Body| {
             for side in [-1.0, 1.0] {
                 let speed = -side * speed * dice.range(0.7, 1.3);
-                Lane { y: y + side * offset, z, speed, spacing, body }.fill(stage, Dice::new(dice.bits()));
+                Lane { y: y + side * offset, z, speed, spacing: spacing * sparseness, body }
+                    .fill(stage, Dice::new(dice.bits()));
             }
         };
         match self.scene {
@@ -76,14 +78,16 @@ impl Lane {
 }
 
 fn car(stage: &mut Stage, dice: &mut Dice, place: &dyn Fn(f64) -> Placement) {
-    let body = (Shape::Block, Paint::new(Pattern::Grain, 40.0, bright(dice)).shifted(dice).warm(0.8));
-    let glass = (Shape::Block, Paint::plain(rgb(0.15, 0.2, 0.26)).warm(0.4));
+    let body = (Shape::Block, Paint::new(Pattern::Grain, 40.0, bright(dice) * 1.2).shifted(dice).warm(0.8));
+    let glass = (Shape::Block, Paint::plain(rgb(0.25, 0.33, 0.42)).warm(0.4));
     let tyre = (Shape::Ball, Paint::plain(grey(0.1)).warm(1.0));
+    let shadow = (Shape::Ball, Paint::plain(grey(0.14)));
     let (cabin, top) = if dice.chance(0.25) { (1.6, 1.95) } else { (1.1, 1.42) };
-    stage.add_moving([body, glass, body, tyre, tyre, tyre, tyre], |time| {
+    stage.add_moving([shadow, body, glass, body, tyre, tyre, tyre, tyre], |time| {
         let car = place(time);
         let wheel = |x, y| car.part([x, y, 0.34], [0.34, 0.15, 0.34]);
         [
+            car.part([0.0; 3], [2.5, 1.15, 0.03]),
             car.part([0.0, 0.0, 0.6], [2.1, 0.86, 0.33]),
             car.part([-0.3, 0.0, top / 2.0 + 0.4], [cabin, 0.78, top / 2.0 - 0.4]),
             car.part([-0.3, 0.0, top], [cabin + 0.02, 0.8, 0.05]),

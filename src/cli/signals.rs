@@ -1,0 +1,35 @@
+//! Removes an unfinished output when a signal ends the process.
+
+use std::path::Path;
+use std::sync::Arc;
+use std::{fs, ptr, thread};
+
+use signal_hook::consts::{SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGXFSZ};
+use signal_hook::iterator::Signals;
+
+/// Makes an output, and sees to it that its temporary file or folder is removed when a signal ends the process.
+pub fn guard<T>(make: impl FnOnce() -> anyhow::Result<T>, temporary: fn(&T) -> Option<&Path>) -> anyhow::Result<T> {
+    // Caught, a file size limit fails the write like a full disk, and does not kill.
+    signal_hook::flag::register(SIGXFSZ, Arc::default())?;
+    // Signals queue from here on, so none falls between making the file and guarding it.
+    let mut signals = Signals::new([SIGHUP, SIGINT, SIGQUIT, SIGTERM].into_iter().filter(|&signal| !ignored(signal)))?;
+    let output = make()?;
+    let temporary = temporary(&output).map(Path::to_owned);
+    thread::spawn(move || {
+        for signal in &mut signals {
+            // It may be gone already, and nothing else can be done about a failure.
+            let _ = temporary.as_ref().map(|path| fs::remove_file(path).or_else(|_| fs::remove_dir_all(path)));
+            let _ = signal_hook::low_level::emulate_default_handler(signal);
+        }
+    });
+    Ok(output)
+}
+
+/// Whether the parent asked for a signal to be ignored, as `nohup` does.
+fn ignored(signal: i32) -> bool {
+    // SAFETY: zeros are a valid `sigaction`, and with no new action the call only fills in the old one.
+    unsafe {
+        let mut action: libc::sigaction = std::mem::zeroed();
+        libc::sigaction(signal, ptr::null(), &mut action) == 0 && action.sa_sigaction == libc::SIG_IGN
+    }
+}
