@@ -19,3 +19,9 @@ test-tools: test-packages
 
 test: test-tools
 	$(CARGO) test --locked
+
+# QEMU, a kernel and v4l2loopback, unpacked under build/rig for tests/v4l2.rs.
+.PHONY: rig
+test-tools: rig
+rig: test-packages
+	@tests/rig/prepare.sh

@@ -15,3 +15,11 @@ pub enum Error {
 }
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// Fails, with the value and the limits, if a setting is out of its range.
+pub(crate) fn within(name: &'static str, value: f64, range: std::ops::RangeInclusive<f64>) -> Result<()> {
+    if range.contains(&value) {
+        return Ok(());
+    }
+    Err(Error::Setting { name, value, min: *range.start(), max: *range.end() })
+}

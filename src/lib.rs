@@ -1,6 +1,7 @@
 //! A live video stabilizer: a frame goes in, and the same frame comes out steadied.
 
 pub mod backend;
+pub mod daemon;
 mod error;
 pub mod eval;
 pub mod frame;

@@ -2,6 +2,7 @@
 
 mod eval;
 mod options;
+mod run;
 mod signals;
 mod sim;
 mod stabilize;
@@ -30,6 +31,8 @@ enum Command {
     Eval(eval::Args),
     /// Simulate a shaky video and its stable twin, with the exact truth
     Sim(sim::Args),
+    /// Stabilize a camera live, to a loopback device and an RTSP stream
+    Run(run::Args),
 }
 
 fn run(command: Command) -> anyhow::Result<()> {
@@ -37,6 +40,7 @@ fn run(command: Command) -> anyhow::Result<()> {
         Command::Stabilize(args) => stabilize::run(args),
         Command::Eval(args) => eval::run(args),
         Command::Sim(args) => sim::run(args),
+        Command::Run(args) => run::run(args),
     }
 }
 

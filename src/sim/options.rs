@@ -1,6 +1,5 @@
 //! What to simulate.
 
-use std::ops::RangeInclusive;
 use std::sync::Arc;
 
 use clap::ValueEnum;
@@ -8,7 +7,8 @@ use serde::Serialize;
 
 use super::Photos;
 use super::random::Dice;
-use crate::{Error, Result};
+use crate::Result;
+use crate::error::within;
 
 /// The place.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, ValueEnum)]
@@ -236,11 +236,4 @@ pub(super) struct Choices {
     pub light: Light,
     pub weather: Weather,
     pub fov: f64,
-}
-
-fn within(name: &'static str, value: f64, range: RangeInclusive<f64>) -> Result<()> {
-    if range.contains(&value) {
-        return Ok(());
-    }
-    Err(Error::Setting { name, value, min: *range.start(), max: *range.end() })
 }

@@ -2,9 +2,10 @@
 
 use std::ops::RangeInclusive;
 
+use crate::Result;
 use crate::backend::BackendKind;
+use crate::error::within;
 use crate::models::Models;
-use crate::{Error, Result};
 
 /// How a [`Stabilizer`](super::Stabilizer) is to work.
 #[derive(Clone, Debug)]
@@ -45,11 +46,4 @@ impl Default for Settings {
             live: false,
         }
     }
-}
-
-fn within(name: &'static str, value: f64, range: RangeInclusive<f64>) -> Result<()> {
-    if range.contains(&value) {
-        return Ok(());
-    }
-    Err(Error::Setting { name, value, min: *range.start(), max: *range.end() })
 }

@@ -75,3 +75,11 @@ pub fn read_frames(path: &Path) -> Vec<Frame> {
     let mut frame = Frame::new(reader.video().layout);
     std::iter::from_fn(|| reader.read(&mut frame).unwrap().then(|| frame.clone())).collect()
 }
+
+/// One figure from the line of counts that ends the log of `evenkeel run`.
+#[track_caller]
+pub fn count(log: &str, name: &str) -> u64 {
+    let counts = log.lines().find_map(|line| line.strip_prefix("stopped: ")).unwrap_or_default();
+    let value = counts.split(' ').find_map(|count| count.strip_prefix(name)?.strip_prefix('=')?.parse().ok());
+    value.unwrap_or_else(|| panic!("no count of {name} in:\n{log}"))
+}

@@ -56,14 +56,14 @@ macro_rules! causes {
 causes!(glib::BoolError, gst::FlowError, gst::PadLinkError, gst::StateChangeError);
 
 /// A pipeline that stops when it is dropped.
-struct Pipeline {
-    bin: gst::Pipeline,
+pub(crate) struct Pipeline {
+    pub bin: gst::Pipeline,
     /// Hears of each error, and of the end of the stream.
     ended: Receiver<Result<(), Cause>>,
 }
 
 impl Pipeline {
-    fn new() -> Self {
+    pub fn new() -> Self {
         let bin = gst::Pipeline::new();
         let (end, ended) = unbounded();
         // Every message is dropped here, or an unread bus would grow with the video.
@@ -78,12 +78,12 @@ impl Pipeline {
         Self { bin, ended }
     }
 
-    fn play(&self) -> Result<(), Cause> {
+    pub fn play(&self) -> Result<(), Cause> {
         self.bin.set_state(gst::State::Playing).map(drop).or_else(|error| self.check().and(Err(error.into())))
     }
 
     /// Fails if an error has been posted.
-    fn check(&self) -> Result<(), Cause> {
+    pub fn check(&self) -> Result<(), Cause> {
         self.ended.try_iter().collect()
     }
 }

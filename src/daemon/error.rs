@@ -1,0 +1,69 @@
+//! What can go wrong in the daemon.
+
+use std::fmt::Display;
+use std::net::SocketAddr;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::path::PathBuf;
+
+/// An error of the daemon. Each prints as one line that names the cause, and never a password.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    #[error("input {path:?}: {reason}")]
+    Input { path: PathBuf, reason: String },
+    #[error("loopback device {path:?}: {reason}")]
+    Loopback { path: PathBuf, reason: String },
+    #[error("RTSP on {address}: {reason}")]
+    Rtsp { address: SocketAddr, reason: String },
+    #[error(
+        "RTSP on {0} would be open to other machines: give credentials with --credentials-file FILE, \
+         or let anyone watch with --anonymous"
+    )]
+    Unprotected(SocketAddr),
+    #[error("the credentials file {0}")]
+    Credentials(String),
+    #[error("the H.264 encoder: {0}")]
+    Encoder(crate::media::Cause),
+    #[error("{0}")]
+    Config(String),
+    #[error("cannot start a thread: {0}")]
+    Thread(std::io::Error),
+    #[error("internal fault: {0}")]
+    Panic(String),
+    #[error(transparent)]
+    Stabilizer(#[from] crate::Error),
+    #[error(transparent)]
+    Media(#[from] crate::media::Error),
+}
+
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// Turns a panic into an error, so that a fault in one stage, or in a library under it, leaves the video running.
+pub fn guarded<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
+    catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(|panic| {
+        let text = panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref::<&str>().copied());
+        Err(Error::Panic(text.unwrap_or("a panic").into()))
+    })
+}
+
+/// Logs a lasting fault once, however often it is retried, and logs its end.
+#[derive(Default)]
+pub struct Health {
+    fault: Option<String>,
+}
+
+impl Health {
+    pub fn failed(&mut self, error: &Error, remedy: &str) {
+        let fault = error.to_string();
+        if self.fault.as_ref() != Some(&fault) {
+            tracing::warn!("{fault}; {remedy}");
+            self.fault = Some(fault);
+        }
+    }
+
+    pub fn works(&mut self, what: impl Display) {
+        if self.fault.take().is_some() {
+            tracing::info!("{what} is back");
+        }
+    }
+}

@@ -1,0 +1,53 @@
+//! A fixed set of frames that are filled by one thread and read by others.
+
+use std::sync::Arc;
+
+use crate::frame::{Frame, Layout};
+
+/// A frame is free again when its last reader has dropped it. Nothing is allocated after `new`, and nothing locks.
+pub struct Pool {
+    frames: Vec<Arc<Frame>>,
+}
+
+impl Pool {
+    pub fn new(layout: Layout, size: usize) -> Self {
+        Self { frames: (0..size).map(|_| Arc::new(Frame::new(layout))).collect() }
+    }
+
+    /// Lets `write` fill a frame that nobody reads, and returns that frame with the result. `None` if all are in use.
+    pub fn fill<T>(&mut self, write: impl FnOnce(&mut Frame) -> T) -> Option<(Arc<Frame>, T)> {
+        let free = self.frames.iter_mut().find(|frame| Arc::strong_count(frame) == 1)?;
+        let result = write(Arc::get_mut(free)?);
+        Some((free.clone(), result))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+    use crate::PixelFormat;
+    use crate::daemon::testing::seeded;
+
+    proptest! {
+        #![proptest_config(seeded())]
+
+        #[test]
+        fn a_frame_that_is_held_is_never_refilled(size in 1..5_usize, steps in any::<[Option<usize>; 30]>()) {
+            let mut pool = Pool::new(Layout::packed(PixelFormat::Grey, 16, 16).unwrap(), size);
+            let mut held = Vec::new();
+            for (mark, step) in (0..).zip(steps) {
+                match step {
+                    Some(index) if !held.is_empty() => drop(held.swap_remove(index % held.len())),
+                    _ => {
+                        let filled = pool.fill(|frame| frame.bytes_mut().fill(mark));
+                        prop_assert_eq!(filled.is_some(), held.len() < size);
+                        held.extend(filled.map(|(frame, ())| (frame, mark)));
+                    }
+                }
+                prop_assert!(held.iter().all(|(frame, mark)| frame.bytes() == [*mark; 256]));
+            }
+        }
+    }
+}

@@ -1,0 +1,139 @@
+//! V4L2 ioctls with their types checked, for cameras and for the loopback device.
+//!
+//! The structures and request numbers are the `v4l` crate's. Its higher layer is not used: it panics on a card name
+//! that is cut inside a character, on an unknown colour space and when a failed stream is dropped, it doesn't report
+//! the YCbCr matrix, and it trusts the driver's buffer index.
+
+use std::fs::File;
+use std::io;
+use std::os::fd::{AsRawFd, RawFd};
+use std::os::unix::fs::{FileTypeExt, OpenOptionsExt};
+use std::path::Path;
+
+pub use v4l::v4l_sys as sys;
+use v4l::v4l2::vidioc;
+
+pub const CAPTURE: u32 = sys::v4l2_buf_type_V4L2_BUF_TYPE_VIDEO_CAPTURE;
+pub const OUTPUT: u32 = sys::v4l2_buf_type_V4L2_BUF_TYPE_VIDEO_OUTPUT;
+
+/// An open video node. It never blocks.
+pub struct Node {
+    pub file: File,
+    /// What this node can do, which may be less than its whole device can.
+    pub capabilities: u32,
+}
+
+macro_rules! ioctls {
+    ($($name:ident: $request:ident($argument:ty);)*) => {$(
+        /// Sends zeros as changed by `fill`, and returns the driver's answer.
+        pub fn $name(&self, fill: impl FnOnce(&mut $argument)) -> io::Result<$argument> {
+            // SAFETY: the argument is a C structure or integer, for which zeros are valid.
+            let mut argument: $argument = unsafe { std::mem::zeroed() };
+            fill(&mut argument);
+            loop {
+                // SAFETY: the descriptor is open, and this is the type that videodev2.h gives for the request.
+                match unsafe { v4l::v4l2::ioctl(self.fd(), vidioc::$request, (&raw mut argument).cast()) } {
+                    Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
+                    result => return result.map(|()| argument),
+                }
+            }
+        }
+    )*};
+}
+
+impl Node {
+    pub fn open(path: &Path) -> io::Result<Self> {
+        let not_video = || io::Error::other("it is not a V4L2 device");
+        if !path.metadata()?.file_type().is_char_device() {
+            return Err(not_video());
+        }
+        let file = File::options().read(true).write(true).custom_flags(libc::O_NONBLOCK | libc::O_NOCTTY).open(path)?;
+        let mut node = Self { file, capabilities: 0 };
+        let answer = node.query_capabilities(|_| {}).map_err(|error| match error.raw_os_error() {
+            Some(libc::ENOTTY | libc::EINVAL) => not_video(),
+            _ => error,
+        })?;
+        let per_node = answer.capabilities & sys::V4L2_CAP_DEVICE_CAPS != 0;
+        node.capabilities = if per_node { answer.device_caps } else { answer.capabilities };
+        Ok(node)
+    }
+
+    pub fn fd(&self) -> RawFd {
+        self.file.as_raw_fd()
+    }
+
+    ioctls! {
+        query_capabilities: VIDIOC_QUERYCAP(sys::v4l2_capability);
+        enumerate_format: VIDIOC_ENUM_FMT(sys::v4l2_fmtdesc);
+        enumerate_size: VIDIOC_ENUM_FRAMESIZES(sys::v4l2_frmsizeenum);
+        enumerate_interval: VIDIOC_ENUM_FRAMEINTERVALS(sys::v4l2_frmivalenum);
+        get_any_format: VIDIOC_G_FMT(sys::v4l2_format);
+        set_any_format: VIDIOC_S_FMT(sys::v4l2_format);
+        set_parameters: VIDIOC_S_PARM(sys::v4l2_streamparm);
+        request_buffers: VIDIOC_REQBUFS(sys::v4l2_requestbuffers);
+        query_buffer: VIDIOC_QUERYBUF(sys::v4l2_buffer);
+        queue_buffer: VIDIOC_QBUF(sys::v4l2_buffer);
+        dequeue_buffer: VIDIOC_DQBUF(sys::v4l2_buffer);
+        stream_on: VIDIOC_STREAMON(u32);
+    }
+
+    pub fn format(&self, direction: u32) -> io::Result<sys::v4l2_pix_format> {
+        self.get_any_format(|format| format.type_ = direction).map(single_planar)
+    }
+
+    /// Asks for progressive frames, with what `fill` adds. The driver answers with the nearest that it can do.
+    pub fn set_format(
+        &self,
+        direction: u32,
+        (fourcc, width, height): ([u8; 4], usize, usize),
+        fill: impl FnOnce(&mut sys::v4l2_pix_format),
+    ) -> io::Result<sys::v4l2_pix_format> {
+        let answer = self.set_any_format(|format| {
+            let mut pixels = single_planar(*format);
+            (pixels.pixelformat, pixels.width, pixels.height) =
+                (u32::from_le_bytes(fourcc), width as u32, height as u32);
+            pixels.field = sys::v4l2_field_V4L2_FIELD_NONE;
+            // Tells the kernel that the colour fields after this one are in use.
+            pixels.priv_ = sys::V4L2_PIX_FMT_PRIV_MAGIC;
+            fill(&mut pixels);
+            (format.type_, format.fmt.pix) = (direction, pixels);
+        });
+        answer.map(single_planar)
+    }
+
+    /// Returns the rate that the driver chose, or `None` if it has no say in the matter.
+    pub fn set_rate(&self, direction: u32, fps: f64) -> Option<f64> {
+        let answer = self.set_parameters(|parameters| {
+            parameters.type_ = direction;
+            // The capture and output members have their interval in the same place.
+            parameters.parm.capture.timeperframe = interval(fps);
+        });
+        // SAFETY: every member of the union is plain integers.
+        rate(unsafe { answer.ok()?.parm.capture.timeperframe })
+    }
+}
+
+fn single_planar(format: sys::v4l2_format) -> sys::v4l2_pix_format {
+    // SAFETY: any bytes are a valid `pix`, which is the member that both of our buffer types use.
+    unsafe { format.fmt.pix }
+}
+
+fn interval(fps: f64) -> sys::v4l2_fract {
+    // Some drivers compare fractions without reducing them, so whole rates are sent as 1/n.
+    let numerator = if fps.fract() == 0.0 { 1 } else { 1001 };
+    sys::v4l2_fract { numerator, denominator: (fps * f64::from(numerator)).round() as u32 }
+}
+
+/// Frames a second, unless the driver left the interval empty.
+pub fn rate(interval: sys::v4l2_fract) -> Option<f64> {
+    Some(f64::from(interval.denominator) / f64::from(interval.numerator)).filter(|fps| fps.is_normal())
+}
+
+/// The size and format that a driver answered with, in the form that [`Node::set_format`] takes.
+pub fn picture(format: &sys::v4l2_pix_format) -> ([u8; 4], usize, usize) {
+    (format.pixelformat.to_le_bytes(), format.width as usize, format.height as usize)
+}
+
+pub fn describe((fourcc, width, height): ([u8; 4], usize, usize)) -> String {
+    format!("{width}x{height} {}", fourcc.escape_ascii())
+}

@@ -1,0 +1,126 @@
+#!/bin/bash
+# cameras.sh EVENKEEL: runs in the guest. Takes the daemon through its life with the kernel's test camera and
+# v4l2loopback, and leaves logs and frames in the shared folder for tests/v4l2.rs to judge.
+set -euo pipefail
+evenkeel=$1
+camera=/dev/video0 loopback=/dev/video10 relay=/dev/video11
+vivid=/sys/bus/platform/drivers/vivid
+trap 'echo "cameras.sh failed at line $LINENO"; tail -n 20 ./*.log' ERR
+
+# Emulation on a busy machine is slow, so nothing is timed: everything is polled for.
+eventually() {
+    local deadline=$((SECONDS + 300))
+    until "$@"; do
+        if ((SECONDS > deadline)) || { [ -n "${daemon:-}" ] && ! kill -0 "$daemon"; }; then
+            echo "gave up on: $*"
+            tail -n 20 ./*.log
+            exit 1
+        fi
+        sleep 0.3
+    done
+}
+
+start() { # NAME FLAGS...
+    log=$1.log
+    echo "$SECONDS s: $1"
+    "$evenkeel" run --loopback $loopback "${@:2}" 2>"$log" &
+    daemon=$!
+    eventually grep -qs writing "$log"
+}
+
+stop() {
+    local pid=$daemon
+    daemon=
+    kill -TERM "$pid"
+    wait "$pid"
+}
+
+refused() { # NAME FLAGS...
+    local status=0
+    timeout 300 "$evenkeel" run "${@:2}" 2>"$1.log" || status=$?
+    [ $status = 1 ]
+}
+
+# v4l2-ctl reports success whatever happens, so the file is what counts.
+grab() { # DEVICE FILE
+    rm -f "$2"
+    timeout 60 v4l2-ctl -d "$1" --stream-mmap --stream-count=1 --stream-to="$2" >/dev/null 2>&1
+    [ -s "$2" ]
+}
+
+# "No signal" ends in dark grey pixels, a little lighter after a full-range camera, and the colour bars in black ones.
+is_blank() { [[ $(tail -c 2 "$1" | od -An -tx1) == " 2"[0b]" 80" ]]; }
+no_signal() { grab $loopback "$1" && is_blank "$1"; }
+picture() { grab $loopback "$1" && ! is_blank "$1"; }
+another_picture() { picture "$1" && ! cmp -s "$1" "$2"; }
+is_idle() { ! v4l2-ctl -d "$1" --get-fmt-video >/dev/null; }
+control() { v4l2-ctl -d $camera -c "$1"; }
+
+# Plays a camera that vivid can't be: sends the files, in turn and for ever, through a second loopback device.
+relay() { # FOURCC FILE...
+    exec 5>$relay
+    v4l2-ctl -d $relay --set-fmt-video-out="width=320,height=180,pixelformat=$1"
+    dd if="$2" bs=1M status=none >&5
+    while true; do for file in "${@:2}"; do
+        sleep 0.2 5>&-
+        dd if="$file" bs=1M status=none >&5
+    done; done &
+    feeder=$!
+    exec 5>&-
+}
+
+modprobe vivid node_types=0x1 num_inputs=1 input_types=0 vid_cap_nr=0
+modprobe v4l2loopback video_nr=10,11 exclusive_caps=1,0
+v4l2-ctl -d $camera -v width=320,height=180,pixelformat=YUYV -c osd_text_mode=1
+grab $camera camera.yuyv
+small=(--input "$camera" --size 320x180 --fps 5)
+
+refused no-such-mode --input $camera --size 322x180 --loopback $loopback
+refused not-a-loopback --input sim --size 16x16 --loopback $camera
+
+start first "${small[@]}"
+eventually picture first.yuyv
+eventually another_picture second.yuyv first.yuyv
+v4l2-ctl -d $loopback --info --get-fmt-video >reader.log
+refused busy "${small[@]}" --loopback $relay
+refused second-writer --input sim --size 320x180 --loopback $loopback
+for _ in 1 2 3 4 5; do
+    control inject_v4l2_buf_flag_error=1
+    sleep 0.4
+done
+
+echo vivid.0 >$vivid/unbind
+eventually no_signal unplugged.yuyv
+eventually grep -q 'No such file' first.log
+echo vivid.0 >$vivid/bind
+control osd_text_mode=1
+eventually picture replugged.yuyv
+
+# A reader stays attached while the daemon is away, which pins the format.
+exec 4<$loopback
+stop
+refused other-size --input $camera --loopback $loopback
+control y_cbcr_encoding=2,quantization=1 # BT.709, full range
+control percentage_of_dropped_buffers=100
+start restarted "${small[@]}" 4<&-
+exec 4<&-
+eventually no_signal stalled.yuyv
+control percentage_of_dropped_buffers=0
+eventually picture recoloured.yuyv
+control percentage_of_dropped_buffers=100
+eventually no_signal stalled.yuyv
+stop
+
+for format in MJPG UYVY; do
+    head -c "$(($(stat -c %s bars.$format) / 2))" bars.$format >short.$format
+    relay $format bars.$format short.$format
+    start $format --input $relay
+    eventually picture $format.yuyv
+    [ $format = MJPG ] || ffmpeg -nostdin -v error -f v4l2 -i $loopback -frames:v 1 -c copy -f rawvideo ffmpeg.yuyv
+    stop
+    kill $feeder
+    wait $feeder || true
+    # The feeder's last child may still hold the device.
+    eventually is_idle $relay
+done
+echo "$SECONDS s: done"
