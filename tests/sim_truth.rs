@@ -220,11 +220,12 @@ fn every_plain_seed_is_shaky_and_has_texture_to_track() {
 
 #[test]
 fn each_mount_shakes_about_as_much_as_its_real_footage() {
+    // The least and the most jitter among the clips that each spectrum was fitted to.
     let real = [
         (Mount::Hand, 0.7..3.2),
         (Mount::Walker, 1.3..5.2),
-        (Mount::Runner, 4.0..7.0),
-        (Mount::Vehicle, 6.0..13.9),
+        (Mount::Runner, 4.0..6.7),
+        (Mount::Vehicle, 6.4..13.9),
         (Mount::Multirotor, 3.3..4.1),
         (Mount::FixedWing, 0.6..1.1),
     ];
@@ -250,7 +251,7 @@ fn the_subject_covers_the_share_that_was_asked_for() {
         let covered = mean((0..12).map(|seed| {
             share(&small(Options { subject, movers: false, ..Options::new(seed) }).moving(View::Stable, 30))
         }));
-        println!("{subject} {covered}");
+
         assert!((f64::from(covered) / subject - 1.0).abs() < 0.15, "{covered} for {subject}");
     }
 }

@@ -82,7 +82,7 @@ impl Shake {
             Mount::Hand | Mount::FixedWing => Vec::new(),
         };
         let bump = (dice.range(3.0, 7.0), if mount == Mount::Vehicle { 2.0 } else { 1.0 } * bands[3].1.y);
-        // The same shake of the picture, whatever the lens: a long one is held more steadily.
+        // Up to 80°, the picture shakes as much whatever the lens: a long one is held more steadily.
         let span = 2.0 * (choices.fov.min(80.0).to_radians() / 2.0).tan();
         let radians = Vector3::new(span, span, 1.0) * options.shake / 1000.0;
         let lever = if options.six_dof { clearance.min(8.0) * dice.range(0.1, 0.35) } else { 0.0 };

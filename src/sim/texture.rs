@@ -181,7 +181,9 @@ impl Photos {
     pub fn load(folder: &Path) -> Result<Self, SimError> {
         let entries = fs::read_dir(folder).and_then(|entries| entries.map(|entry| Ok(entry?.path())).collect());
         let mut files: Vec<_> = entries.map_err(|error| SimError::file("read", folder, error))?;
-        files.retain(|file| image::ImageFormat::from_path(file).is_ok_and(|format| format.reading_enabled()));
+        files.retain(|file| {
+            file.is_file() && image::ImageFormat::from_path(file).is_ok_and(|format| format.reading_enabled())
+        });
         files.sort();
         if files.is_empty() {
             return Err(SimError::file("take photographs from", folder, "it has no JPEG or PNG file"));
@@ -191,7 +193,8 @@ impl Photos {
             let photo = image::open(file).map_err(|error| SimError::file("read", file, error))?;
             let side = photo.width().min(photo.height());
             let middle = photo.crop_imm((photo.width() - side) / 2, (photo.height() - side) / 2, side, side);
-            let square = middle.resize_exact(Self::SIDE, Self::SIDE, FilterType::CatmullRom).into_rgb32f();
+            // A texture's rows run up a wall.
+            let square = middle.resize_exact(Self::SIDE, Self::SIDE, FilterType::CatmullRom).flipv().into_rgb32f();
             Ok(Texture::new(square.pixels().map(|pixel| rgb(pixel[0], pixel[1], pixel[2])).collect()))
         };
         (0..count).map(|i| load(&files[i * files.len() / count])).collect::<Result<_, _>>().map(Self)

@@ -45,14 +45,14 @@ pub fn furnish(world: &World, stage: &mut Stage) {
     for (i, j) in columns.flat_map(|i| rows.clone().map(move |j| (i, j))) {
         let (x, y) = (i as f64 * size, j as f64 * size);
         // First a cheap test that allows for any height, since most lots are far out of view.
-        let tallest = 30.0 + 0.2 * y.abs().min(500.0);
+        let tallest = 40.0 + 0.2 * y.abs().min(500.0);
         if !stage.shows(stage.at(x + size / 2.0, y + size / 2.0, 0.5 * tallest), (size + tallest) as f32) {
             continue;
         }
         let heights = [[0.0, 0.0], [size, 0.0], [0.0, size], [size, size]].map(|[a, b]| height(world, x + a, y + b));
         let lot = Lot { corner: [x, y], size, heights };
         let relief = heights.iter().fold(0.0, |most: f64, h| most.max((h - heights[0]).abs()));
-        if !stage.shows(lot.point(stage, 0.5, 0.5), (size + relief) as f32) {
+        if !stage.shows(lot.point(stage, 0.5, 0.5), (size + relief) as f32 + 12.0) {
             continue;
         }
         if world.scene != Scene::Coast || heights.iter().any(|&h| h > SEA_LEVEL - 0.03) {

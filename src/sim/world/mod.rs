@@ -138,3 +138,42 @@ impl Stage {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::sim::cast::{CENTRE, Pixel, cast};
+    use crate::sim::solid::{LANES, Packet, lane};
+    use crate::sim::{Options, Simulation, View};
+
+    /// Against the plain way: every solid in front of the camera, tested for the ray.
+    #[test]
+    fn culling_hides_nothing_that_a_ray_would_hit() {
+        for seed in 0..30 {
+            let options = Options { rolling_shutter: 1.0, distortion: 0.3, ..Options::hard(seed) };
+            let simulation = Simulation::new(options).unwrap();
+            let (world, anchor) = (&simulation.world, simulation.route.pose(1.0).position);
+            let shot = simulation.shot(View::Shaky, 1.0, anchor);
+            let [culled, all] = [1.0, 1000.0].map(|widening| {
+                let mut stage = Stage::new(&shot, anchor, [1.0; 2], world.range);
+                stage.opening = stage.opening.map(|tangent| tangent * widening);
+                world.furnish(&mut stage);
+                world.populate(&mut stage);
+                stage.solids
+            });
+            cast(&shot, &culled, [96, 54], CENTRE, |pixel: &Pixel<1>| {
+                let hit = pixel.hit(0);
+                if Dice::new(hit.direction.x.to_bits().into()).chance(0.03) {
+                    let lanes = |value| [wide::f32x4::splat(value); LANES / 4];
+                    let direction = hit.direction.data.0[0].map(lanes);
+                    let mut plain = Packet { direction, depth: lanes(1e9), tag: lanes(0.0) };
+                    all.iter().for_each(|solid| {
+                        solid.intersect(solid.local(pixel.eye.origin, pixel.eye.delay), 0, &mut plain)
+                    });
+                    let range = world.range / hit.direction.norm();
+                    assert_eq!(hit.depth.min(range), lane(&plain.depth, 0).min(range), "seed {seed}");
+                }
+            });
+        }
+    }
+}

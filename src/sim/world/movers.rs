@@ -70,7 +70,7 @@ impl Lane {
             let place = |time: f64| {
                 Placement::upright((start + Vector3::x() * self.speed * time).cast(), [facing, facing, 1.0])
             };
-            if stage.shows(place(stage.time).origin, 9.0) {
+            if stage.shows(place(stage.time).origin, 11.0) {
                 (self.body)(stage, &mut dice, &place);
             }
         }

@@ -15,7 +15,7 @@ pub fn streets(world: &World, stage: &mut Stage) {
     let (columns, rows) = (stage.lots(0, BLOCK), stage.lots(1, BLOCK));
     for (i, j) in columns.flat_map(|i| rows.clone().map(move |j| (i, j))) {
         let middle = stage.at((i as f64 + 0.5) * BLOCK, (j as f64 + 0.5) * BLOCK, 0.0);
-        if stage.shows(middle, 60.0) {
+        if stage.shows(middle + Vec3::z() * 36.0, 54.0) {
             block(world, stage, middle, j, world.dice.at(i).at(j));
         }
     }
