@@ -43,7 +43,8 @@ pub struct Args {
     #[arg(long, value_name = "N", requires = "benchmark")]
     pair: Option<usize>,
     /// Write only DIR/scenes.jpg, a picture of every scene
-    #[arg(long, conflicts_with_all = ["frames", "width", "height", "no_flow", "trajectory_only", "benchmark", "Conditions"])]
+    #[arg(long, conflicts_with_all = ["frames", "width", "height", "no_flow", "trajectory_only", "benchmark"])]
+    #[arg(conflicts_with = "Conditions")]
     contact_sheet: bool,
     #[command(flatten)]
     conditions: Conditions,
