@@ -35,6 +35,8 @@ pub struct Container {
     /// The muxer's template for audio pads.
     pub audio_pad: &'static str,
     pub audio: AudioCodec,
+/// It can state the times of frames that are stored out of order, from the very first.
+pub reorders: bool,
 }
 
 const MP4: Container = Container {
@@ -45,6 +47,7 @@ const MP4: Container = Container {
     properties: &[],
     audio_pad: "audio_%u",
     audio: AudioCodec::Aac,
+reorders: true,
 };
 const TS: Container = Container {
     name: "MPEG-TS",
@@ -79,12 +82,12 @@ static CONTAINERS: [Container; 8] = [
         extensions: &["avi"],
         family: Family::Avi,
         muxer: "avimux",
-        audio: AudioCodec::Pcm,
+        audio: AudioCodec::Pcm, reorders: false,
         ..MP4
     },
     TS,
     Container { extensions: &["mts", "m2ts"], properties: &[("m2ts-mode", "true")], ..TS },
-    Container { name: "FLV", extensions: &["flv"], muxer: "flvmux", audio_pad: "audio", ..TS },
+    Container { name: "FLV", extensions: &["flv"], muxer: "flvmux", audio_pad: "audio", reorders: false, ..TS },
 ];
 
 #[derive(Clone, Copy, Debug)]

@@ -98,7 +98,7 @@ fn other_tracks(input: &super::gst::Input, format: Format) -> Option<Duration> {
     for track in others {
         tracing::warn!("the track {} is left out: only the first video track and the audio are written", track.pad);
     }
-    let start = *audio.first()?.times.first().unwrap_or(&0);
+    let start = input.start(audio.first()?);
     if matches!(format, Format::Y4m) {
         tracing::warn!("the audio is left out: Y4M cannot hold any");
         return None;

@@ -1,5 +1,6 @@
 //! The little of the containers' own structure that GStreamer does not see to.
 
+mod amend;
 pub mod iso;
 mod truncation;
 
@@ -7,6 +8,7 @@ use std::fs::File;
 use std::io::{self, ErrorKind};
 use std::os::unix::fs::FileExt;
 
+pub use amend::Amendments;
 pub use truncation::is_truncated;
 
 /// The `N` bytes at `offset`, or `None` if the file ends first.

@@ -1,14 +1,12 @@
 //! Carries an audio track from the input to the output's muxer: as it is where the container can hold it.
 
-use std::sync::Mutex;
 use std::time::Duration;
 
 use gstreamer as gst;
 use gstreamer::prelude::*;
-use gstreamer::{PadProbeReturn, PadProbeType};
 
 use super::input::{Track, parser};
-use super::{Input, add_chain, element, factories, field, media_type, on_new_pad, pad, running_time};
+use super::{Input, add_chain, element, factories, field, media_type, on_new_pad, pad, time_on};
 use crate::media::Cause;
 use crate::media::format::{AudioCodec, Container, Family};
 
@@ -35,22 +33,24 @@ pub fn carry(
         );
         return Ok(None);
     }
-    if muxer.static_pad(container.audio_pad).is_some() {
-        tracing::warn!("audio track {number} is left out: {name} holds only one");
-        return Ok(None);
-    }
-    let end = muxer.request_pad(&template, None, None).ok_or_else(|| Cause(format!("{name} takes no more audio")))?;
+    let Some(end) = muxer.request_pad(&template, None, None) else {
+tracing::warn!("audio track {number} is left out: {name} holds no more");
+return Ok(None);
+};
 
     let mut chain: Vec<_> = parser(&track.caps)?.into_iter().collect();
     let hidden = if copy {
         // Only an edit list can hide the packets that lead a decoder in. Elsewhere they would delay the sound.
-        let early = track.times.first().map_or(0, |&time| -time.min(0));
-        let lead = if container.family == Family::Iso { early } else { 0 };
+        let lead = if container.family == Family::Iso { -input.start(track).min(0) } else { 0 };
         chain.push(element("identity", &[])?);
+        input.feed(track, lead, bin, add_chain(bin, &chain)?)?;
         let last = pad(&chain[chain.len() - 1], "src");
-        retime(&last, lead);
-        input.feed(track, bin, add_chain(bin, &chain)?)?;
-        last.link(&end)?;
+// Some muxers would move a packet from before the start to the start, and all the sound after it with it.
+last.add_probe(gst::PadProbeType::BUFFER, |pad, info| match info.buffer().and_then(|packet| time_on(pad, packet)) {
+Some(..0) => gst::PadProbeReturn::Drop,
+_ => gst::PadProbeReturn::Ok,
+});
+last.link(&end)?;
         Duration::from_nanos(lead as u64)
     } else {
         tracing::warn!("audio track {number} is re-encoded as {}: {name} cannot hold this {kind}", container.audio);
@@ -60,7 +60,7 @@ pub fn carry(
         let decoder = element("decodebin", &[])?;
         on_new_pad(&decoder, move |_, decoded| Ok(decoded.link(&start).map(drop)?));
         chain.push(decoder);
-        input.feed(track, bin, add_chain(bin, &chain)?)?;
+        input.feed(track, 0, bin, add_chain(bin, &chain)?)?;
         priming
     };
     Ok(Some(hidden))
@@ -75,32 +75,6 @@ fn fits(track: &gst::Caps, muxer: &gst::Caps) -> bool {
         structure.remove_field("stream-format");
     }
     track.can_intersect(muxer)
-}
-
-/// Stamps packets with their running time plus `lead` nanoseconds, in one plain segment, so that the muxer clips none.
-/// Drops those that would still come before the start, or before their predecessor.
-fn retime(pad: &gst::Pad, lead: i64) {
-    let state = Mutex::new((gst::Segment::new(), 0));
-    pad.add_probe(PadProbeType::BUFFER | PadProbeType::EVENT_DOWNSTREAM, move |_, info| {
-        let (segment, earliest) = &mut *state.lock().unwrap_or_else(|poisoned| poisoned.into_inner());
-        if let Some(event) = info.event_mut()
-            && let gst::EventView::Segment(new) = event.view()
-        {
-            *segment = new.segment().clone();
-            *event = gst::event::Segment::new(&gst::FormattedSegment::<gst::ClockTime>::new());
-        } else if let Some(buffer) = info.buffer_mut()
-            && let Some(time) = running_time(segment, buffer).map(|time| time + lead)
-        {
-            if time < *earliest {
-                return PadProbeReturn::Drop;
-            }
-            *earliest = time;
-            let (buffer, time) = (buffer.make_mut(), gst::ClockTime::from_nseconds(time as u64));
-            buffer.set_pts(time);
-            buffer.set_dts(time);
-        }
-        PadProbeReturn::Ok
-    });
 }
 
 /// From raw audio to `codec`, and the silence that the encoder puts first without telling the muxer.

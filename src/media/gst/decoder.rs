@@ -11,7 +11,8 @@ use gstreamer_video::{VideoBufferFlags, VideoColorimetry, VideoFieldOrder, Video
 use super::caps::{CHROMA_SITES, colour_of, video_format, view_of};
 use super::input::Track;
 use super::{
-    Input, Pipeline, add_chain, element, factories, field, layout_of, media_type, on_new_pad, pad, running_time,
+    Input, Pipeline, add_chain, element, factories, field, is_h26x, layout_of, media_type, on_new_pad, pad,
+    running_time,
 };
 use crate::frame::{FrameMut, Layout, PixelFormat};
 use crate::media::container::iso;
@@ -49,7 +50,7 @@ impl Decoder {
         let decoder = element("decodebin", &[])?;
         let sink = AppSink::builder().sync(false).max_buffers(2).enable_last_sample(false).build();
         pipeline.bin.add_many([&decoder, sink.upcast_ref()])?;
-        input.feed(track, pipeline.bin.upcast_ref(), pad(&decoder, "sink"))?;
+        input.feed(track, 0, pipeline.bin.upcast_ref(), pad(&decoder, "sink"))?;
         let (decoded, decoded_caps) = crossbeam_channel::bounded(1);
         let end = pad(sink.upcast_ref(), "sink");
         on_new_pad(&decoder, move |bin, source| {
@@ -67,18 +68,21 @@ impl Decoder {
         let info = VideoInfo::from_caps(caps)?;
         let layout = layout_of(&info)?;
         let ratio = |fraction: gst::Fraction| Ratio::new(fraction.numer(), fraction.denom());
-        let rate = ratio(info.fps()).or_else(|| measured_rate(track)).unwrap_or(Ratio::USUAL_RATE);
+        let rate = frame_rate(ratio(info.fps()), &track.times).unwrap_or(Ratio::USUAL_RATE);
         let mut video = Video::new(Layout::packed(layout.format(), layout.width(), layout.height())?, rate);
         video.frames = input.duration.map(|duration| (duration.as_secs_f64() * rate.to_f64()).round() as u64);
         video.pixel_aspect = ratio(info.par());
         video.orientation = orientation;
         let site = CHROMA_SITES.iter().find(|site| site.1 == info.chroma_site());
         video.chroma_site = site.map(|site| site.0).unwrap_or_default();
-        let decoded = decoded_caps.try_recv().ok().and_then(|caps| VideoInfo::from_caps(&caps).ok()).unwrap_or(info);
-        if let Some(tags) = colour_tags(&decoder, &decoded, caps) {
+        let decoded = decoded_caps.try_recv().unwrap_or_else(|_| caps.to_owned());
+        let stored = VideoInfo::from_caps(&decoded)?.format_info();
+        if let Some(tags) =
+            if stored.is_rgb() { Some(info.colorimetry()) } else { colour_tags(track, &decoder, &decoded) }
+        {
             (video.colour, video.colorimetry) = (colour_of(&tags), Some(tags.to_string()));
         }
-        let depth = decoded.format_info().depth()[0];
+        let depth = stored.depth()[0];
         Ok(Self { pipeline, sink, first: Some(first), last_time: None, input: Arc::new(input), video, depth })
     }
 
@@ -167,39 +171,32 @@ fn converters(caps: &gst::Caps, turn: Orientation) -> Result<Vec<gst::Element>, 
 }
 
 /// The colour tags that the file states. A decoder makes up the missing ones, so its input is asked first.
-fn colour_tags(decodebin: &gst::Element, decoded: &VideoInfo, converted: &gst::CapsRef) -> Option<VideoColorimetry> {
-    let tags = |caps: &gst::CapsRef| field::<&str>(caps, "colorimetry")?.parse().ok();
-    if decoded.format_info().is_rgb() {
-        return tags(converted);
-    }
+fn colour_tags(track: &Track, decodebin: &gst::Element, decoded: &gst::Caps) -> Option<VideoColorimetry> {
+    let tags = |caps: &gst::Caps| field::<&str>(caps, "colorimetry")?.parse::<VideoColorimetry>().ok();
     let is_decoder =
         |element: &gst::Element| element.factory().is_some_and(|factory| factory.klass().contains("Decoder"));
     let decoder = decodebin.downcast_ref::<gst::Bin>()?.children().into_iter().find(is_decoder);
-    let coded = decoder.and_then(|decoder| decoder.static_pad("sink")?.current_caps());
-    // From 1.18 on, these two parsers pass on all that the stream says.
-    let parsed = |caps: &gst::Caps| {
-        ["video/x-h264", "video/x-h265"].contains(&media_type(caps)) && gst::version() >= (1, 18, 0, 0)
-    };
-    match coded {
-        Some(coded)
-            if parsed(&coded) && decoded.colorimetry().range() != gstreamer_video::VideoColorRange::Range0_255 =>
-        {
-            tags(&coded)
-        }
-        coded => coded.and_then(|coded| tags(&coded)).or(Some(decoded.colorimetry())),
-    }
+    let parsed = decoder.and_then(|decoder| tags(&decoder.static_pad("sink")?.current_caps()?));
+    // From 1.18 on, the H.264 and H.265 parsers pass on all that the stream says, but for a full range alone.
+    let parser_knows = is_h26x(&track.caps) && gst::version() >= (1, 18, 0, 0);
+    let decoded = tags(decoded).filter(|tags| !parser_knows || colour_of(tags).full_range);
+    parsed.or(decoded).or(tags(&track.caps))
 }
 
-fn measured_rate(track: &Track) -> Option<Ratio> {
-    let mut times = track.times.clone();
-    times.sort_unstable();
-    let mut intervals: Vec<_> = times.windows(2).map(|pair| pair[1] - pair[0]).collect();
-    intervals.sort_unstable();
-    let rate = gst::Fraction::new(
-        1_000_000,
-        i32::try_from(intervals.get(intervals.len() / 2)? / 1000).ok().filter(|&micros| micros > 0)?,
-    );
-    Ratio::new(rate.numer(), rate.denom())
+/// The stated rate, unless there is none or the packets' `times` plainly keep another.
+fn frame_rate(stated: Option<Ratio>, times: &[i64]) -> Option<Ratio> {
+let mut times = times.to_vec();
+times.sort_unstable();
+// Among the later ones, frames that are stored out of order are still missing.
+times.truncate(times.len() * 3 / 4);
+let Some(period) = times.last().zip(times.first()).and_then(|(last, first)| (last - first).checked_div(times.len() as i64 - 1)).filter(|&period| period > 0) else { return stated };
+let even = times.windows(2).all(|pair| (pair[1] - pair[0] - period).abs() < period / 8);
+// An interlaced stream may have a packet for each field.
+let agrees = |rate: &Ratio| [1e9, 5e8].iter().any(|nanos| (rate.to_f64() * period as f64 / nanos - 1.0).abs() < 0.05);
+stated.filter(|rate| !even || agrees(rate)).or_else(|| {
+let rate = gstreamer_video::guess_framerate(gst::ClockTime::from_nseconds(period as u64));
+rate.map_or(Ratio::new((1e12 / period as f64) as i32, 1000), |rate| Ratio::new(rate.numer(), rate.denom()))
+})
 }
 
 fn scan(info: &VideoInfo, buffer: &gst::BufferRef) -> Scan {

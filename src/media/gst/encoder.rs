@@ -3,6 +3,7 @@
 use std::fs::File;
 use std::os::fd::AsRawFd;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicI64, Ordering};
 use std::time::Duration;
 
 use crossbeam_channel::{Receiver, bounded, select};
@@ -12,7 +13,7 @@ use gstreamer_app::{AppSrc, AppSrcCallbacks};
 
 use super::{Input, Pipeline, audio, caps_of, element, info_of, layout_of, pad};
 use crate::frame::{Frame, FrameMut, Layout, PixelFormat};
-use crate::media::container::iso;
+use crate::media::container::Amendments;
 use crate::media::format::{Container, Family};
 use crate::media::{Cause, Video};
 
@@ -29,8 +30,10 @@ pub struct Encoder {
     layout: Layout,
     video: Video,
     family: Family,
-    /// For each audio track, how much of its start is not to be heard.
-    hidden: Vec<Duration>,
+    amendments: Amendments,
+first_time: Option<Duration>,
+    /// Frames that have gone into the encoder and not come out.
+    pending: Arc<AtomicI64>,
     // The pipeline uses their descriptors, so they are dropped after it.
     file: File,
     _input: Option<Arc<Input>>,
@@ -47,7 +50,7 @@ impl Encoder {
         let (hunger, hungry) = bounded(1);
         let callbacks = AppSrcCallbacks::builder().need_data(move |_, _| _ = hunger.try_send(())).build();
         let source = AppSrc::builder().caps(&caps).format(gst::Format::Time).callbacks(callbacks).build();
-        let encoder = video_encoder(container.family)?;
+        let encoder = video_encoder(container)?;
         let muxer = element(container.muxer, container.properties)?;
         let fd = file.as_raw_fd().to_string();
         let sink = element("fdsink", &[("fd", &fd), ("sync", "false"), ("async", "false")])?;
@@ -59,6 +62,15 @@ impl Encoder {
             track
                 .set_property("trak-timescale", TIMESCALE.next_multiple_of(video.rate.terms().0.min(1_000_000) as u32));
         }
+
+        let pending = Arc::new(AtomicI64::new(0));
+        pad(&encoder, "src").add_probe(gst::PadProbeType::BUFFER, {
+            let pending = pending.clone();
+            move |_, _| {
+                pending.fetch_sub(1, Ordering::Relaxed);
+                gst::PadProbeReturn::Ok
+            }
+        });
 
         let mut hidden = Vec::new();
         if let Some(input) = &input {
@@ -77,8 +89,9 @@ impl Encoder {
         pool.set_config(config)?;
         pool.set_active(true)?;
         pipeline.play()?;
-        let (layout, family) = (layout_of(&info)?, container.family);
-        Ok(Self { pipeline, source, hungry, pool, layout, video, family, hidden, file, _input: input })
+        let amendments = Amendments { orientation: video.orientation, hidden, ..Amendments::default() };
+let (layout, family) = (layout_of(&info)?, container.family);
+        Ok(Self { pipeline, source, hungry, pool, layout, video, family, amendments, first_time: None, pending, file, _input: input })
     }
 
     pub fn write(&mut self, frame: &Frame) -> Result<(), Cause> {
@@ -86,7 +99,9 @@ impl Encoder {
         let writable = buffer.make_mut();
         writable
             .set_pts(gst::ClockTime::try_from(frame.time).map_err(|_| Cause::new("a frame's time is out of range"))?);
-        writable.set_duration(gst::ClockTime::try_from(self.video.rate.time_of(1)).ok());
+        let period = self.video.rate.time_of(1);
+writable.set_duration(gst::ClockTime::try_from(period).ok());
+self.amendments.video_length = frame.time.saturating_sub(*self.first_time.get_or_insert(frame.time)) + period;
         widen(frame, &mut Frame::from_bytes(self.layout, writable.map_writable()?.as_mut_slice(), frame.time)?);
         select! {
             recv(self.hungry) -> _ => {}
@@ -94,6 +109,7 @@ impl Encoder {
                 return end.unwrap_or(Ok(())).and(Err(Cause::new("the muxer stopped early")));
             }
         }
+        self.pending.fetch_add(1, Ordering::Relaxed);
         self.source.push_buffer(buffer).map(drop).or_else(|error| self.pipeline.check().and(Err(error.into())))
     }
 
@@ -103,25 +119,27 @@ impl Encoder {
         self.pipeline.ended.recv().unwrap_or(Ok(()))?;
         self.pipeline.check()?;
         drop(self.pipeline);
+        if let lost @ 1.. = self.pending.load(Ordering::Relaxed) {
+            return Err(Cause(format!("the encoder lost {lost} frames")));
+        }
         if self.family == Family::Iso {
-            iso::amend(&self.file, self.video.orientation, &self.hidden)?;
+            self.amendments.apply(&self.file)?;
         }
         Ok(())
     }
 }
 
 /// Constant quality, high enough that a second generation looks like the first.
-fn video_encoder(family: Family) -> Result<gst::Element, Cause> {
-    if family == Family::WebM {
+fn video_encoder(container: &Container) -> Result<gst::Element, Cause> { if container.family == Family::WebM {
         let threads = std::thread::available_parallelism().map_or(1, |count| count.get().min(64)).to_string();
         let quality = [("end-usage", "cq"), ("cq-level", "18"), ("target-bitrate", "1000000000")];
         let speed = [("deadline", "1000000"), ("cpu-used", "4"), ("threads", &threads), ("timebase", "1/90000")];
-        return element("vp9enc", &[&quality[..], &speed].concat());
+        // At the end of the stream the element can lose frames that the encoder has held back, so it is to hold none.
+        return element("vp9enc", &[&quality[..], &speed, &[("lag-in-frames", "0")]].concat());
     }
     // Without a buffer, the element's default bitrate of 2 Mbit/s no longer caps the quality.
     let quality = [("pass", "qual"), ("quantizer", "18"), ("vbv-buf-capacity", "0"), ("speed-preset", "faster")];
-    // AVI has no times by which to put reordered frames back.
-    let order = [("option-string", if family == Family::Avi { "bframes=0" } else { "" })];
+    let order = [("option-string", if container.reorders { "" } else { "bframes=0" })];
     element("x264enc", &[&quality[..], &order].concat())
 }
 

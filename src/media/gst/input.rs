@@ -4,24 +4,26 @@
 //! So nothing queues and nothing deadlocks, however the file is interleaved and however far an encoder lags.
 
 use std::fs::File;
+use std::ops::Range;
 use std::os::fd::AsRawFd;
 use std::os::unix::fs::FileExt;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use crossbeam_channel::{Sender, bounded, select};
 use gstreamer as gst;
 use gstreamer::prelude::*;
 use gstreamer::{PadProbeReturn, PadProbeType};
 
-use super::{Pipeline, add_chain, element, factories, field, media_type, on_new_pad, pad, running_time, segment_of};
+use super::survey::survey;
+use super::{Pipeline, element, factories, field, is_h26x, media_type, on_new_pad, pad};
 use crate::media::Cause;
+use crate::media::container::iso;
+
+type TimeSegment = gst::FormattedSegment<gst::ClockTime>;
 
 /// Bytes at the start of a file from which its type is told.
 const HEAD: u64 = 256 * 1024;
-/// Packets of video whose times give the frame rate, where the container states none.
-const RATE_PACKETS: usize = 64;
 
 #[derive(Clone, Debug)]
 pub struct Track {
@@ -30,22 +32,23 @@ pub struct Track {
     /// As they are after the track's [`parser`].
     pub caps: gst::Caps,
     pub tags: gst::TagList,
-    /// The running times of the first few packets, in nanoseconds, as stored.
+    /// The running times of the first few packets, in nanoseconds, in the order they are stored.
     pub times: Vec<i64>,
 }
 
 impl Track {
+    /// The running time of the earliest packet.
+    pub fn start(&self) -> i64 {
+        self.times.iter().copied().min().unwrap_or(0)
+    }
+
     pub fn is_video(&self) -> bool {
-        is_video(&self.caps)
+        ["video/", "image/"].iter().any(|kind| media_type(&self.caps).starts_with(kind))
     }
 
     pub fn is_audio(&self) -> bool {
         media_type(&self.caps).starts_with("audio/") || self.pad.starts_with("audio")
     }
-}
-
-fn is_video(caps: &gst::Caps) -> bool {
-    ["video/", "image/"].iter().any(|kind| media_type(caps).starts_with(kind))
 }
 
 pub struct Input {
@@ -54,6 +57,8 @@ pub struct Input {
     demuxer: Option<gst::ElementFactory>,
     pub tracks: Vec<Track>,
     pub duration: Option<Duration>,
+    /// Nanoseconds added to every running time. Demuxers may begin the clock with the video, although the audio is earlier.
+    delay: i64,
 }
 
 impl Input {
@@ -69,9 +74,9 @@ impl Input {
             !factory.klass().contains("Adaptive") && !factory.klass().contains("Network")
         };
         let demuxer = factories(gst::ElementFactoryType::DEMUXER, &caps).into_iter().find(local);
-        let mut input = Self { file, demuxer, tracks: Vec::new(), duration: None };
+        let mut input = Self { file, demuxer, tracks: Vec::new(), duration: None, delay: 0 };
         if input.demuxer.is_some() {
-            input.survey()?;
+            input.find_tracks()?;
         } else if media_type(&caps).starts_with("video/") {
             input.tracks.push(Track { pad: "src".into(), caps, tags: gst::TagList::new(), times: Vec::new() });
         } else {
@@ -89,9 +94,20 @@ impl Input {
         self.tracks.iter().find(|track| track.is_video()).ok_or_else(|| Cause::new("it has no video track"))
     }
 
-    /// Adds to `bin` a source of one track's packets, and links it to `sink`.
-    pub fn feed(&self, track: &Track, bin: &gst::Bin, sink: gst::Pad) -> Result<(), Cause> {
-        let source = self.add_source(bin)?;
+    /// When a track begins, in nanoseconds. Negative if an edit list hides its first packets.
+    pub fn start(&self, track: &Track) -> i64 {
+        track.start() + self.delay
+    }
+
+    /// Adds to `bin` a source of one track's packets, `lead` nanoseconds late, and links it to `sink`.
+    pub fn feed(&self, track: &Track, lead: i64, bin: &gst::Bin, sink: gst::Pad) -> Result<(), Cause> {
+        let (file, source) = self.add_source(bin)?;
+        // qtdemux 1.22 holds a packet's time in the media against the length of the edited movie, and so cuts the end off every
+        // track whose start is hidden: half the sound of a trimmed clip. Where the length is unknown, it follows the edits.
+        if let Some(length) = iso::movie_length(&self.file)? {
+            blank(&pad(&file, "src"), length);
+        }
+        let delay = gst::ClockTime::from_nseconds((self.delay + lead) as u64);
         if self.demuxer.is_none() {
             return Ok(pad(&source, "src").link(&sink).map(drop)?);
         }
@@ -110,111 +126,84 @@ impl Input {
                 pad.add_probe(PadProbeType::BUFFER | PadProbeType::BUFFER_LIST, |_, _| PadProbeReturn::Drop);
                 return Ok(());
             }
-            // Gaps tell that other tracks are ahead, which matters only where tracks share a demuxer.
-            pad.add_probe(PadProbeType::EVENT_DOWNSTREAM, |_, info| match info.event().map(|event| event.type_()) {
-                Some(gst::EventType::Gap) => PadProbeReturn::Drop,
-                _ => PadProbeReturn::Ok,
-            });
+            mend_events(pad, delay);
             Ok(pad.link(&sink).map(drop)?)
         });
         Ok(())
     }
 
-    /// Returns the demuxer, or the file source where there is none.
-    fn add_source(&self, bin: &gst::Bin) -> Result<gst::Element, Cause> {
+    /// Returns the file's source and the last element: the demuxer, or again the source where there is none.
+    fn add_source(&self, bin: &gst::Bin) -> Result<(gst::Element, gst::Element), Cause> {
         // By descriptor: GStreamer takes only UTF-8 names, and a name can come to mean another file.
         let source = element("filesrc", &[("location", &format!("/proc/self/fd/{}", self.file.as_raw_fd()))])?;
         bin.add(&source)?;
-        let Some(demuxer) = &self.demuxer else { return Ok(source) };
+        let Some(demuxer) = &self.demuxer else { return Ok((source.clone(), source)) };
         let demuxer = demuxer.create().build()?;
         bin.add(&demuxer)?;
         source.link(&demuxer)?;
-        Ok(demuxer)
+        Ok((source, demuxer))
     }
 
-    /// Demuxes until every track has shown its first packets. Tracks without any are left out.
-    fn survey(&mut self) -> Result<(), Cause> {
+    fn find_tracks(&mut self) -> Result<(), Cause> {
         let pipeline = Pipeline::new();
-        let demuxer = self.add_source(pipeline.bin.upcast_ref())?;
-        let (done, finished) = bounded(1);
-        let survey = Arc::new(Mutex::new(Survey { tracks: Vec::new(), waiting: 0, complete: false, done }));
-        demuxer.connect_no_more_pads({
-            let survey = survey.clone();
-            move |_| update(&survey, |survey| survey.complete = true)
-        });
-        on_new_pad(&demuxer, {
-            let survey = survey.clone();
-            move |bin, pad| watch(&survey, bin, pad)
-        });
-        pipeline.play()?;
-        select! {
-            recv(finished) -> _ => {}
-            recv(pipeline.ended) -> end => end.unwrap_or(Ok(()))?,
-        }
+        let (_, demuxer) = self.add_source(pipeline.bin.upcast_ref())?;
+        self.tracks = survey(&pipeline, &demuxer)?;
         self.duration =
             demuxer.src_pads().iter().find_map(|pad| pad.query_duration::<gst::ClockTime>()).map(Into::into);
-        drop(pipeline);
-        update(&survey, |survey| self.tracks = survey.tracks.drain(..).flatten().collect());
+        // Only in MP4 and MOV does a time before the start mean that a packet is hidden.
+        if !iso::is_iso(&self.file)? {
+            self.delay = -self.tracks.iter().map(Track::start).fold(0, i64::min);
+        }
         Ok(())
     }
 }
 
-struct Survey {
-    tracks: Vec<Option<Track>>,
-    /// Tracks that have more to show.
-    waiting: usize,
-    /// The demuxer has added all its pads.
-    complete: bool,
-    done: Sender<()>,
-}
-
-fn update<T>(survey: &Mutex<Survey>, change: impl FnOnce(&mut Survey) -> T) -> T {
-    let mut survey = survey.lock().unwrap_or_else(|poisoned| poisoned.into_inner());
-    let result = change(&mut survey);
-    if survey.complete && survey.waiting == 0 {
-        let _ = survey.done.try_send(());
-    }
-    result
-}
-
-/// Enters a new pad's track into the survey, once packets come from it.
-fn watch(survey: &Arc<Mutex<Survey>>, bin: &gst::Bin, source: &gst::Pad) -> Result<(), Cause> {
-    let caps = source.current_caps().unwrap_or_else(|| source.query_caps(None));
-    let sink = element("fakesink", &[("sync", "false"), ("async", "false")])?;
-    let chain: Vec<_> = parser(&caps)?.into_iter().chain([sink.clone()]).collect();
-    source.link(&add_chain(bin, &chain)?)?;
-
-    let track = Track { pad: source.name().into(), caps, tags: gst::TagList::new(), times: Vec::new() };
-    let packets = if track.is_video() { RATE_PACKETS } else { usize::from(track.is_audio()) };
-    let index = update(survey, |survey| {
-        survey.waiting += usize::from(packets > 0);
-        // A subtitle may be an hour in coming, and is only to be named.
-        survey.tracks.push((packets == 0).then(|| track.clone()));
-        survey.tracks.len() - 1
-    });
-    let (survey, state) = (survey.clone(), Mutex::new((track, 0)));
-    pad(&sink, "sink").add_probe(PadProbeType::BUFFER | PadProbeType::EVENT_DOWNSTREAM, move |pad, info| {
-        let (track, seen) = &mut *state.lock().unwrap_or_else(|poisoned| poisoned.into_inner());
-        if *seen >= packets {
-            return PadProbeReturn::Remove;
-        }
-        match (info.buffer(), info.event().map(|event| event.view())) {
-            (Some(buffer), _) => {
-                *seen += 1;
-                track.caps = pad.current_caps().unwrap_or_else(|| track.caps.clone());
-                track.times.extend(segment_of(pad).and_then(|segment| running_time(&segment, buffer)));
-                update(&survey, |survey| survey.tracks[index] = Some(track.clone()));
-            }
-            (_, Some(gst::EventView::Tag(tags))) => track.tags.make_mut().insert(tags.tag(), gst::TagMergeMode::Keep),
-            (_, Some(gst::EventView::Eos(_))) => *seen = packets,
-            _ => {}
-        }
-        if *seen == packets {
-            update(&survey, |survey| survey.waiting -= 1);
+/// Makes a range of the file read as zeros.
+fn blank(source: &gst::Pad, range: Range<u64>) {
+    source.add_probe(PadProbeType::PULL | PadProbeType::BUFFER, move |_, info| {
+        let Some(buffer) = info.buffer_mut() else { return PadProbeReturn::Ok };
+        let offset = buffer.offset();
+        let (start, end) = (range.start.max(offset), range.end.min(offset.saturating_add(buffer.size() as u64)));
+        if start < end
+            && let Ok(mut bytes) = buffer.make_mut().map_writable()
+        {
+            bytes[(start - offset) as usize..(end - offset) as usize].fill(0);
         }
         PadProbeReturn::Ok
     });
-    Ok(())
+}
+
+/// Prepares a demuxer's pad for playing alone, and `delay` late.
+fn mend_events(pad: &gst::Pad, delay: gst::ClockTime) {
+    pad.add_probe(PadProbeType::EVENT_DOWNSTREAM, move |_, info| {
+        let Some(event) = info.event_mut() else { return PadProbeReturn::Ok };
+        match event.view() {
+            // Gaps tell that other tracks are ahead, which matters only where tracks share a demuxer.
+            gst::EventView::Gap(_) => return PadProbeReturn::Drop,
+            gst::EventView::Segment(segment) => {
+                if let Some(segment) = segment.segment().downcast_ref() {
+                    *event = gst::event::Segment::new(&delayed(segment.clone(), delay));
+                }
+            }
+            // The stream's own colour tags are to win, as in other players. qtdemux 1.22 also misreads the range.
+            gst::EventView::Caps(caps) if is_h26x(caps.caps()) => {
+                let mut caps = caps.caps_owned();
+                caps.make_mut().iter_mut().for_each(|structure| structure.remove_field("colorimetry"));
+                *event = gst::event::Caps::new(&caps);
+            }
+            _ => {}
+        }
+        PadProbeReturn::Ok
+    });
+}
+
+/// The first segment opens earlier, so that what came before its start is no longer clipped. Later ones just move.
+fn delayed(mut segment: TimeSegment, delay: gst::ClockTime) -> TimeSegment {
+    let (start, base) = (segment.start().unwrap_or_default(), segment.base().unwrap_or_default());
+    let earlier = if base.is_zero() { delay.min(start) } else { gst::ClockTime::ZERO };
+    segment.set_start(start - earlier);
+    segment.set_base(base + delay - earlier);
+    segment
 }
 
 /// For audio that some containers store unframed: the element that frames it, and tells what it is exactly.

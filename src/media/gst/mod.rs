@@ -5,6 +5,7 @@ mod caps;
 mod decoder;
 mod encoder;
 mod input;
+mod survey;
 
 use crossbeam_channel::{Receiver, unbounded};
 use gstreamer::prelude::*;
@@ -79,7 +80,22 @@ impl Pipeline {
     }
 
     pub fn play(&self) -> Result<(), Cause> {
-        self.bin.set_state(gst::State::Playing).map(drop).or_else(|error| self.check().and(Err(error.into())))
+        self.start().or_else(|error| self.check().and(Err(error)))
+    }
+
+    fn start(&self) -> Result<(), Cause> {
+        // A demuxer has no links yet by which the pipeline could start it last. If it pushes into an element that
+        // is not running, it stops for good, without a word.
+        let is_demuxer =
+            |element: &gst::Element| element.factory().is_some_and(|factory| factory.klass().contains("Demux"));
+        let demuxers: Vec<_> = self.bin.children().into_iter().filter(is_demuxer).collect();
+        self.bin.set_state(gst::State::Ready)?;
+        demuxers.iter().for_each(|demuxer| _ = demuxer.set_locked_state(true));
+        let started = self.bin.set_state(gst::State::Playing);
+        demuxers.iter().for_each(|demuxer| _ = demuxer.set_locked_state(false));
+        started?;
+        demuxers.iter().try_for_each(|demuxer| demuxer.set_state(gst::State::Playing).map(drop))?;
+        Ok(())
     }
 
     /// Fails if an error has been posted.
@@ -132,6 +148,10 @@ fn media_type(caps: &gst::CapsRef) -> &str {
     caps.structure(0).map_or("", |structure| structure.name().as_str())
 }
 
+fn is_h26x(caps: &gst::CapsRef) -> bool {
+    matches!(media_type(caps), "video/x-h264" | "video/x-h265")
+}
+
 fn field<'a, T: glib::value::FromValue<'a>>(caps: &'a gst::CapsRef, name: &str) -> Option<T> {
     caps.structure(0)?.get(name).ok()
 }
@@ -142,6 +162,7 @@ fn running_time(segment: &gst::Segment, buffer: &gst::BufferRef) -> Option<i64> 
     i64::try_from(time).ok()
 }
 
-fn segment_of(pad: &gst::Pad) -> Option<gst::Segment> {
-    Some(pad.sticky_event::<gst::event::Segment>(0)?.segment().clone())
+/// The [`running_time`] of a buffer that is passing `pad`.
+fn time_on(pad: &gst::Pad, buffer: &gst::BufferRef) -> Option<i64> {
+    running_time(pad.sticky_event::<gst::event::Segment>(0)?.segment(), buffer)
 }
