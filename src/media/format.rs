@@ -35,8 +35,8 @@ pub struct Container {
     /// The muxer's template for audio pads.
     pub audio_pad: &'static str,
     pub audio: AudioCodec,
-/// It can state the times of frames that are stored out of order, from the very first.
-pub reorders: bool,
+    /// It can state the times of frames that are stored out of order, from the very first.
+    pub reorders: bool,
 }
 
 const MP4: Container = Container {
@@ -47,7 +47,7 @@ const MP4: Container = Container {
     properties: &[],
     audio_pad: "audio_%u",
     audio: AudioCodec::Aac,
-reorders: true,
+    reorders: true,
 };
 const TS: Container = Container {
     name: "MPEG-TS",
@@ -82,7 +82,8 @@ static CONTAINERS: [Container; 8] = [
         extensions: &["avi"],
         family: Family::Avi,
         muxer: "avimux",
-        audio: AudioCodec::Pcm, reorders: false,
+        audio: AudioCodec::Pcm,
+        reorders: false,
         ..MP4
     },
     TS,

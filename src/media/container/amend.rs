@@ -62,13 +62,15 @@ impl Index<'_> {
         let missing = self.ticks(length, &self.movie, &[b"mvhd"])?.saturating_sub(word(self.file, edit)?);
         self.change(edit, |ticks| ticks + missing)?;
         // The low words of the track's length and of the movie's.
-        let whole = self.change(field(self.file, track, &[b"tkhd"], [20, 32])?, |ticks| ticks.saturating_add(missing))?;
+        let whole =
+            self.change(field(self.file, track, &[b"tkhd"], [20, 32])?, |ticks| ticks.saturating_add(missing))?;
         self.change(field(self.file, &self.movie, &[b"mvhd"], [16, 28])?, |ticks| ticks.max(whole)).map(drop)
     }
 
     fn hide_start(&self, track: &Range<u64>, hidden: Duration) -> io::Result<()> {
         let Some(edit) = self.last_edit(track)? else { return Ok(()) };
-        let (shorter, later) = (self.ticks(hidden, &self.movie, &[b"mvhd"])?, self.ticks(hidden, track, &[b"mdia", b"mdhd"])?);
+        let (shorter, later) =
+            (self.ticks(hidden, &self.movie, &[b"mvhd"])?, self.ticks(hidden, track, &[b"mdia", b"mdhd"])?);
         self.change(edit, |length| length.saturating_sub(shorter))?;
         self.change(edit + 4, |start| start.saturating_add(later)).map(drop)
     }

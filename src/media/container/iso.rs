@@ -14,7 +14,7 @@ pub(super) struct Atom {
     pub content: Range<u64>,
 }
 
-pub fn is_iso(file: &File) -> io::Result<bool> {
+pub(super) fn is_iso(file: &File) -> io::Result<bool> {
     Ok(matches!(bytes_at(file, 4)?.as_ref(), Some(b"ftyp" | b"moov" | b"mdat" | b"wide" | b"free" | b"skip")))
 }
 
@@ -75,11 +75,14 @@ pub(super) fn movie(file: &File) -> io::Result<Option<Range<u64>>> {
     if is_iso(file)? { find(file, 0..file.metadata()?.len(), &[b"moov"]) } else { Ok(None) }
 }
 
-/// The bytes that state the movie's length, if this is such a file.
-pub fn movie_length(file: &File) -> io::Result<Option<Range<u64>>> {
-    let bound = |movie, offsets| field(file, movie, &[b"mvhd"], offsets);
+/// If this is such a file: the bytes that state the movie's length, and the length unless they are zeros.
+pub fn movie_length(file: &File) -> io::Result<Option<(Range<u64>, Option<Duration>)>> {
     let Some(movie) = movie(file)? else { return Ok(None) };
-    Ok(Some(bound(&movie, [16, 24])?..bound(&movie, [20, 32])?))
+    let place = |offsets| field(file, &movie, &[b"mvhd"], offsets);
+    let (timescale, bytes) = (word(file, place([12, 20])?)?, place([16, 24])?..place([20, 32])?);
+    let ticks =
+        bytes.clone().step_by(4).try_fold(0, |high, at| word(file, at).map(|low| high << 32 | u64::from(low)))?;
+    Ok(Some((bytes, Duration::from_secs(ticks).checked_div(timescale).filter(|length| !length.is_zero()))))
 }
 
 /// Where the first video track's matrix lies: nine words, then the width and the height.

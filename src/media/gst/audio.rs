@@ -34,9 +34,9 @@ pub fn carry(
         return Ok(None);
     }
     let Some(end) = muxer.request_pad(&template, None, None) else {
-tracing::warn!("audio track {number} is left out: {name} holds no more");
-return Ok(None);
-};
+        tracing::warn!("audio track {number} is left out: {name} holds no more");
+        return Ok(None);
+    };
 
     let mut chain: Vec<_> = parser(&track.caps)?.into_iter().collect();
     let hidden = if copy {
@@ -45,12 +45,14 @@ return Ok(None);
         chain.push(element("identity", &[])?);
         input.feed(track, lead, bin, add_chain(bin, &chain)?)?;
         let last = pad(&chain[chain.len() - 1], "src");
-// Some muxers would move a packet from before the start to the start, and all the sound after it with it.
-last.add_probe(gst::PadProbeType::BUFFER, |pad, info| match info.buffer().and_then(|packet| time_on(pad, packet)) {
-Some(..0) => gst::PadProbeReturn::Drop,
-_ => gst::PadProbeReturn::Ok,
-});
-last.link(&end)?;
+        // Some muxers would move a packet from before the start to the start, and all the sound after it with it.
+        last.add_probe(gst::PadProbeType::BUFFER, |pad, info| {
+            match info.buffer().and_then(|packet| time_on(pad, packet)) {
+                Some(..0) => gst::PadProbeReturn::Drop,
+                _ => gst::PadProbeReturn::Ok,
+            }
+        });
+        last.link(&end)?;
         Duration::from_nanos(lead as u64)
     } else {
         tracing::warn!("audio track {number} is re-encoded as {}: {name} cannot hold this {kind}", container.audio);

@@ -185,18 +185,26 @@ fn colour_tags(track: &Track, decodebin: &gst::Element, decoded: &gst::Caps) -> 
 
 /// The stated rate, unless there is none or the packets' `times` plainly keep another.
 fn frame_rate(stated: Option<Ratio>, times: &[i64]) -> Option<Ratio> {
-let mut times = times.to_vec();
-times.sort_unstable();
-// Among the later ones, frames that are stored out of order are still missing.
-times.truncate(times.len() * 3 / 4);
-let Some(period) = times.last().zip(times.first()).and_then(|(last, first)| (last - first).checked_div(times.len() as i64 - 1)).filter(|&period| period > 0) else { return stated };
-let even = times.windows(2).all(|pair| (pair[1] - pair[0] - period).abs() < period / 8);
-// An interlaced stream may have a packet for each field.
-let agrees = |rate: &Ratio| [1e9, 5e8].iter().any(|nanos| (rate.to_f64() * period as f64 / nanos - 1.0).abs() < 0.05);
-stated.filter(|rate| !even || agrees(rate)).or_else(|| {
-let rate = gstreamer_video::guess_framerate(gst::ClockTime::from_nseconds(period as u64));
-rate.map_or(Ratio::new((1e12 / period as f64) as i32, 1000), |rate| Ratio::new(rate.numer(), rate.denom()))
-})
+    let mut times = times.to_vec();
+    times.sort_unstable();
+    // Among the later ones, frames that are stored out of order are still missing.
+    times.truncate(times.len() * 3 / 4);
+    let Some(period) = times
+        .last()
+        .zip(times.first())
+        .and_then(|(last, first)| (last - first).checked_div(times.len() as i64 - 1))
+        .filter(|&period| period > 0)
+    else {
+        return stated;
+    };
+    let even = times.windows(2).all(|pair| (pair[1] - pair[0] - period).abs() < period / 8);
+    // An interlaced stream may have a packet for each field.
+    let agrees =
+        |rate: &Ratio| [1e9, 5e8].iter().any(|nanos| (rate.to_f64() * period as f64 / nanos - 1.0).abs() < 0.05);
+    stated.filter(|rate| !even || agrees(rate)).or_else(|| {
+        let rate = gstreamer_video::guess_framerate(gst::ClockTime::from_nseconds(period as u64));
+        rate.map_or(Ratio::new((1e12 / period as f64) as i32, 1000), |rate| Ratio::new(rate.numer(), rate.denom()))
+    })
 }
 
 fn scan(info: &VideoInfo, buffer: &gst::BufferRef) -> Scan {

@@ -31,7 +31,7 @@ pub struct Encoder {
     video: Video,
     family: Family,
     amendments: Amendments,
-first_time: Option<Duration>,
+    first_time: Option<Duration>,
     /// Frames that have gone into the encoder and not come out.
     pending: Arc<AtomicI64>,
     // The pipeline uses their descriptors, so they are dropped after it.
@@ -90,8 +90,21 @@ impl Encoder {
         pool.set_active(true)?;
         pipeline.play()?;
         let amendments = Amendments { orientation: video.orientation, hidden, ..Amendments::default() };
-let (layout, family) = (layout_of(&info)?, container.family);
-        Ok(Self { pipeline, source, hungry, pool, layout, video, family, amendments, first_time: None, pending, file, _input: input })
+        let (layout, family) = (layout_of(&info)?, container.family);
+        Ok(Self {
+            pipeline,
+            source,
+            hungry,
+            pool,
+            layout,
+            video,
+            family,
+            amendments,
+            first_time: None,
+            pending,
+            file,
+            _input: input,
+        })
     }
 
     pub fn write(&mut self, frame: &Frame) -> Result<(), Cause> {
@@ -100,8 +113,8 @@ let (layout, family) = (layout_of(&info)?, container.family);
         writable
             .set_pts(gst::ClockTime::try_from(frame.time).map_err(|_| Cause::new("a frame's time is out of range"))?);
         let period = self.video.rate.time_of(1);
-writable.set_duration(gst::ClockTime::try_from(period).ok());
-self.amendments.video_length = frame.time.saturating_sub(*self.first_time.get_or_insert(frame.time)) + period;
+        writable.set_duration(gst::ClockTime::try_from(period).ok());
+        self.amendments.video_length = frame.time.saturating_sub(*self.first_time.get_or_insert(frame.time)) + period;
         widen(frame, &mut Frame::from_bytes(self.layout, writable.map_writable()?.as_mut_slice(), frame.time)?);
         select! {
             recv(self.hungry) -> _ => {}
@@ -130,7 +143,8 @@ self.amendments.video_length = frame.time.saturating_sub(*self.first_time.get_or
 }
 
 /// Constant quality, high enough that a second generation looks like the first.
-fn video_encoder(container: &Container) -> Result<gst::Element, Cause> { if container.family == Family::WebM {
+fn video_encoder(container: &Container) -> Result<gst::Element, Cause> {
+    if container.family == Family::WebM {
         let threads = std::thread::available_parallelism().map_or(1, |count| count.get().min(64)).to_string();
         let quality = [("end-usage", "cq"), ("cq-level", "18"), ("target-bitrate", "1000000000")];
         let speed = [("deadline", "1000000"), ("cpu-used", "4"), ("threads", &threads), ("timebase", "1/90000")];

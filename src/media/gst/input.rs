@@ -101,12 +101,7 @@ impl Input {
 
     /// Adds to `bin` a source of one track's packets, `lead` nanoseconds late, and links it to `sink`.
     pub fn feed(&self, track: &Track, lead: i64, bin: &gst::Bin, sink: gst::Pad) -> Result<(), Cause> {
-        let (file, source) = self.add_source(bin)?;
-        // qtdemux 1.22 holds a packet's time in the media against the length of the edited movie, and so cuts the end off every
-        // track whose start is hidden: half the sound of a trimmed clip. Where the length is unknown, it follows the edits.
-        if let Some(length) = iso::movie_length(&self.file)? {
-            blank(&pad(&file, "src"), length);
-        }
+        let source = self.add_source(bin)?;
         let delay = gst::ClockTime::from_nseconds((self.delay + lead) as u64);
         if self.demuxer.is_none() {
             return Ok(pad(&source, "src").link(&sink).map(drop)?);
@@ -132,27 +127,33 @@ impl Input {
         Ok(())
     }
 
-    /// Returns the file's source and the last element: the demuxer, or again the source where there is none.
-    fn add_source(&self, bin: &gst::Bin) -> Result<(gst::Element, gst::Element), Cause> {
+    /// Returns the demuxer, or the file's source where there is none.
+    fn add_source(&self, bin: &gst::Bin) -> Result<gst::Element, Cause> {
         // By descriptor: GStreamer takes only UTF-8 names, and a name can come to mean another file.
         let source = element("filesrc", &[("location", &format!("/proc/self/fd/{}", self.file.as_raw_fd()))])?;
         bin.add(&source)?;
-        let Some(demuxer) = &self.demuxer else { return Ok((source.clone(), source)) };
+        let Some(demuxer) = &self.demuxer else { return Ok(source) };
+        // qtdemux 1.22 holds a packet's time in the media against the length of the edited movie, so it cuts the end off
+        // a track whose start is hidden: most of the sound of a trimmed clip. With no length, it follows the edits.
+        if let Some((bytes, _)) = iso::movie_length(&self.file)? {
+            blank(&pad(&source, "src"), bytes);
+        }
         let demuxer = demuxer.create().build()?;
         bin.add(&demuxer)?;
         source.link(&demuxer)?;
-        Ok((source, demuxer))
+        Ok(demuxer)
     }
 
     fn find_tracks(&mut self) -> Result<(), Cause> {
         let pipeline = Pipeline::new();
-        let (_, demuxer) = self.add_source(pipeline.bin.upcast_ref())?;
+        let demuxer = self.add_source(pipeline.bin.upcast_ref())?;
         self.tracks = survey(&pipeline, &demuxer)?;
-        self.duration =
-            demuxer.src_pads().iter().find_map(|pad| pad.query_duration::<gst::ClockTime>()).map(Into::into);
-        // Only in MP4 and MOV does a time before the start mean that a packet is hidden.
-        if !iso::is_iso(&self.file)? {
-            self.delay = -self.tracks.iter().map(Track::start).fold(0, i64::min);
+        let queried = demuxer.src_pads().iter().find_map(|pad| pad.query_duration::<gst::ClockTime>());
+        self.duration = queried.map(Into::into);
+        match iso::movie_length(&self.file)? {
+            Some((_, length)) => self.duration = length.or(self.duration),
+            // Only in MP4 and MOV does a time before the start mean that a packet is hidden.
+            None => self.delay = -self.tracks.iter().map(Track::start).fold(0, i64::min),
         }
         Ok(())
     }

@@ -50,7 +50,11 @@ pub fn survey(pipeline: &Pipeline, demuxer: &gst::Element) -> Result<Vec<Track>,
         recv(finished) -> _ => {}
         recv(pipeline.ended) -> end => end.unwrap_or(Ok(()))?,
     }
-    Ok(lock(&survey).tracks.iter().filter(|entry| !entry.empty).map(|entry| entry.track.clone()).collect())
+    let tracks = &lock(&survey).tracks;
+    for entry in tracks.iter().filter(|entry| entry.empty && entry.track.is_audio()) {
+        tracing::warn!("the track {} is left out: it has nothing to play", entry.track.pad);
+    }
+    Ok(tracks.iter().filter(|entry| !entry.empty).map(|entry| entry.track.clone()).collect())
 }
 
 impl Survey {
@@ -97,7 +101,6 @@ fn watch(survey: &Arc<Mutex<Survey>>, bin: &gst::Bin, source: &gst::Pad) -> Resu
 }
 
 fn note_time(entry: &mut Entry, pad: &gst::Pad, info: &gst::PadProbeInfo) {
-    
     let packet = info.buffer().filter(|buffer| !buffer.flags().contains(gst::BufferFlags::HEADER));
     entry.track.times.extend(packet.and_then(|packet| time_on(pad, packet)));
 }
