@@ -20,6 +20,31 @@ test-tools: test-packages
 test: test-tools
 	$(CARGO) test --locked
 
+.PHONY: demo
+demo: build
+	@scripts/install-packages demo
+	@scripts/demo $(EVENKEEL) build/demo
+
+LINTERS = build/lint
+
+.PHONY: lint lint-rust lint-python
+lint: lint-rust lint-python
+
+lint-rust: build-packages
+	$(CARGO) fmt --check
+	$(CARGO) clippy --locked --all-targets -- -D warnings
+	$(CARGO) clippy --locked --all-targets --no-default-features -- -D warnings
+
+lint-python: $(LINTERS)/installed
+	$(LINTERS)/bin/ruff check .
+	$(LINTERS)/bin/ruff format --check .
+	PYTHONPATH=$(LINTERS)/types $(LINTERS)/bin/mypy
+
+$(LINTERS)/installed: scripts/install-linters
+	@scripts/install-packages lint
+	scripts/install-linters $(LINTERS)
+	@touch $@
+
 # QEMU, a kernel and v4l2loopback, unpacked under build/rig for tests/v4l2.rs.
 .PHONY: rig
 test-tools: rig
