@@ -12,6 +12,8 @@ pub enum Error {
     Network { network: &'static str, reason: String },
     #[error("the {backend} back end: {reason}")]
     Backend { backend: &'static str, reason: String },
+    #[error("the {backend} back end is not available: {reason}")]
+    Unavailable { backend: &'static str, reason: String },
 }
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;

@@ -1,12 +1,27 @@
 //! Where the heavy work runs: two seams, pixels and networks, each with a CPU and a GPU side.
 
+pub mod cache;
+pub mod check;
 pub mod cpu;
+pub mod gpu;
+mod library;
+mod start;
 pub mod taps;
+pub mod tensorrt;
+
+use cache::Cache;
+use cpu::{CpuNetwork, CpuPixels};
+use gpu::GpuPixels;
+use start::Pending;
+use tensorrt::{Engines, TensorRt};
 
 use crate::frame::{FrameMut, FrameRef, Layout};
 use crate::mesh::Warp;
 use crate::models::{Models, Net, WORKING_HEIGHT, WORKING_WIDTH};
 use crate::{Error, Result};
+
+/// The number of values in the flow network's input.
+const WORKING_SIZE: usize = WORKING_WIDTH * WORKING_HEIGHT;
 
 /// Which hardware does the work.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
@@ -20,6 +35,13 @@ pub enum BackendKind {
     Cuda,
     /// Vector code and threads
     Cpu,
+}
+
+impl BackendKind {
+    /// As it is written on the command line.
+    pub fn name(self) -> &'static str {
+        ["auto", "tensorrt", "cuda", "cpu"][self as usize]
+    }
 }
 
 /// Work on whole frames. A frame is shrunk first and warped later, both times under the same `slot`, so that a GPU
@@ -53,28 +75,86 @@ pub struct Request<'a> {
 }
 
 /// Pixels and networks, put together.
+///
+/// The CPU side is always there. When the GPU fails under `auto` or in a live stream, the work steps down from
+/// `tensorrt` to `cuda` to `cpu` and the call is repeated there, so no frame is lost. Otherwise the failure is an error.
 pub struct Backend {
-    pixels: Box<dyn Pixels>,
-    networks: Vec<Box<dyn Network>>,
+    layout: Layout,
+    pixels: CpuPixels,
+    networks: Vec<CpuNetwork>,
     working: Vec<f32>,
+    pending: Option<Pending>,
+    gpu: Option<GpuSide>,
+    steps_down: bool,
+}
+
+struct GpuSide {
+    engines: Option<Engines>,
+    pixels: GpuPixels,
 }
 
 impl Backend {
     pub fn new(request: Request) -> Result<Self> {
-        if !matches!(request.kind, BackendKind::Auto | BackendKind::Cpu) {
-            return Err(Error::Backend { backend: "GPU", reason: "not in this build".into() });
+        let Request { kind, layout, models, live, .. } = request;
+        let mut backend = Self {
+            layout,
+            pixels: CpuPixels::new(layout),
+            networks: Net::ALL.into_iter().map(|net| CpuNetwork::new(net, models)).collect::<Result<_>>()?,
+            working: vec![0.0; WORKING_SIZE],
+            pending: None,
+            gpu: None,
+            steps_down: kind == BackendKind::Auto || live,
+        };
+        match (kind, backend.start_gpu(&request)) {
+            (BackendKind::Auto, outcome) => backend.announce(outcome),
+            // The user hears of the back end that they named, whichever part of it is missing.
+            (_, Err(Error::Unavailable { reason, .. })) => Err(Error::Unavailable { backend: kind.name(), reason })?,
+            (_, outcome) => outcome?,
         }
-        let network = |net| Ok(Box::new(cpu::CpuNetwork::new(net, request.models)?) as Box<dyn Network>);
-        Ok(Self {
-            pixels: Box::new(cpu::CpuPixels::new(request.layout)),
-            networks: Net::ALL.into_iter().map(network).collect::<Result<_>>()?,
-            working: vec![0.0; WORKING_WIDTH * WORKING_HEIGHT],
-        })
+        Ok(backend)
+    }
+
+    /// Gets as far towards the back end that was asked for as it can.
+    fn start_gpu(&mut self, request: &Request) -> Result<()> {
+        if request.kind == BackendKind::Cpu {
+            return Ok(());
+        }
+        let cache = Cache::from_environment();
+        let side = self.gpu.insert(GpuSide { engines: None, pixels: start::pixels(request, &cache)? });
+        let gpu = side.pixels.gpu();
+        match (request.kind, request.live) {
+            (BackendKind::Cuda, _) => {}
+            (_, false) => side.engines = Some(Pending::start(gpu, request.models, &cache)?.wait()?),
+            (kind, true) => {
+                // Even loading TensorRT takes a while, so only a user who insists on it waits to hear that it is there.
+                if kind == BackendKind::Tensorrt {
+                    TensorRt::find()?;
+                }
+                self.pending = Some(Pending::start(gpu, request.models, &cache)?);
+            }
+        }
+        Ok(())
+    }
+
+    /// Says which back end is in use, and why no better one is.
+    fn announce(&self, outcome: Result<()>) {
+        let device = self.gpu.as_ref().map(|side| format!(" on {}", side.pixels.gpu().facts())).unwrap_or_default();
+        let using = format!("using the {} back end{device}", self.kind().name());
+        match outcome {
+            Ok(()) if self.pending.is_some() => tracing::info!("{using} until the TensorRT engines are ready"),
+            Ok(()) => tracing::info!("{using}"),
+            Err(Error::Unavailable { reason, .. }) => tracing::info!("{using}: {reason}"),
+            Err(error) => tracing::warn!("{using} after a failure of {error}"),
+        }
     }
 
     /// The back end in use: never `Auto`.
     pub fn kind(&self) -> BackendKind {
-        BackendKind::Cpu
+        match self.gpu {
+            Some(GpuSide { engines: Some(_), .. }) => BackendKind::Tensorrt,
+            Some(_) => BackendKind::Cuda,
+            None => BackendKind::Cpu,
+        }
     }
 
     /// The number of values in a network's input and in its output.
@@ -84,17 +164,64 @@ impl Backend {
 
     /// Shrinks a new frame and runs the flow network on it.
     pub fn flow(&mut self, slot: usize, frame: &FrameRef, flow: &mut [f32]) -> Result<()> {
-        self.pixels.shrink(slot, frame, &mut self.working)?;
-        self.networks[Net::Flow as usize].run(&self.working, flow)
+        frame.expect(&self.layout)?;
+        self.adopt_engines();
+        self.attempt(|backend| {
+            match &mut backend.gpu {
+                Some(GpuSide { engines: Some(engines), pixels }) => return engines.flow(pixels, slot, frame, flow),
+                Some(side) => side.pixels.shrink(slot, frame, &mut backend.working)?,
+                None => backend.pixels.shrink(slot, frame, &mut backend.working)?,
+            }
+            backend.networks[Net::Flow as usize].run(&backend.working, flow)
+        })
     }
 
     /// Runs MCC or TST.
     pub fn infer(&mut self, net: Net, input: &[f32], output: &mut [f32]) -> Result<()> {
-        self.networks[net as usize].run(input, output)
+        self.attempt(|backend| match &mut backend.gpu {
+            Some(GpuSide { engines: Some(engines), pixels }) => engines.run(pixels.gpu(), net, input, output),
+            _ => backend.networks[net as usize].run(input, output),
+        })
     }
 
     /// Warps the frame that [`Self::flow`] last saw in `slot`.
     pub fn warp(&mut self, slot: usize, frame: &FrameRef, warp: &Warp, output: &mut FrameMut) -> Result<()> {
-        self.pixels.warp(slot, frame, warp, output)
+        self.attempt(|backend| match &mut backend.gpu {
+            Some(side) => side.pixels.warp(slot, frame, warp, output),
+            None => backend.pixels.warp(slot, frame, warp, output),
+        })
+    }
+
+    /// Changes to the engines, between two frames, if their thread has finished.
+    fn adopt_engines(&mut self) {
+        let Some(built) = self.pending.as_mut().and_then(Pending::poll) else { return };
+        self.pending = None;
+        let Some(side) = &mut self.gpu else { return };
+        let outcome = built.and_then(|mut engines| {
+            engines.take_over(side.pixels.gpu(), &self.networks)?;
+            side.engines = Some(engines);
+            Ok(())
+        });
+        self.announce(outcome);
+    }
+
+    fn attempt(&mut self, mut work: impl FnMut(&mut Self) -> Result<()>) -> Result<()> {
+        loop {
+            match work(self) {
+                Err(error @ Error::Backend { .. }) if self.steps_down && self.gpu.is_some() => self.step_down(error),
+                outcome => return outcome,
+            }
+        }
+    }
+
+    fn step_down(&mut self, error: Error) {
+        if self.gpu.as_mut().and_then(|side| side.engines.take()).is_some() {
+            // What the engines remembered is out of reach, and what these remember is from long ago.
+            self.networks.iter_mut().for_each(CpuNetwork::reset);
+        } else {
+            self.gpu = None;
+            self.pending.iter().for_each(Pending::cancel);
+        }
+        self.announce(Err(error));
     }
 }

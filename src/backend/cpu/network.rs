@@ -36,6 +36,22 @@ impl CpuNetwork {
         let (input_shape, output_size) = (shape(input)?, shape(output)?.iter().product());
         Ok(Self { net, model, input_shape, output_size, inputs, outputs, states })
     }
+
+    /// The name and the values of each state input, as the next run would see them.
+    pub fn states(&self) -> impl Iterator<Item = (&str, &[f32])> {
+        let names = self.inputs[1..].iter().map(|&id| self.model.node_info(id).and_then(|info| info.name()));
+        let values = self.states.iter().map(|state| state.as_tensor_view::<f32>().and_then(|view| view.data()));
+        names.zip(values).filter_map(|(name, values)| name.zip(values))
+    }
+
+    /// Forgets every run so far.
+    pub fn reset(&mut self) {
+        for state in &mut self.states {
+            if let Value::FloatTensor(tensor) = state {
+                tensor.fill(0.0);
+            }
+        }
+    }
 }
 
 impl Network for CpuNetwork {
