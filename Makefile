@@ -50,3 +50,5 @@ $(LINTERS)/installed: scripts/install-linters
 test-tools: rig
 rig: test-packages
 	@tests/rig/prepare.sh
+
+include scripts/gpu.mk

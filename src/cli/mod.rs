@@ -1,6 +1,7 @@
 //! The command line: one file for each subcommand.
 
 mod eval;
+mod gpu_check;
 mod options;
 mod run;
 mod signals;
@@ -33,6 +34,8 @@ enum Command {
     Sim(sim::Args),
     /// Stabilize a camera live, to a loopback device and an RTSP stream
     Run(run::Args),
+    /// Compare the GPU back ends with the CPU on this machine, and time them
+    GpuCheck(gpu_check::Args),
 }
 
 fn run(command: Command) -> anyhow::Result<()> {
@@ -41,6 +44,7 @@ fn run(command: Command) -> anyhow::Result<()> {
         Command::Eval(args) => eval::run(args),
         Command::Sim(args) => sim::run(args),
         Command::Run(args) => run::run(args),
+        Command::GpuCheck(args) => gpu_check::run(args),
     }
 }
 

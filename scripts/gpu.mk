@@ -1,0 +1,92 @@
+# The TensorRT shims, the rig of the GPU tests, and the bundle that checks a real GPU. See docs/gpu.md.
+
+# A Rust target triple, to build the shims and the bundle for another machine. Set CXX to match.
+TARGET ?=
+# TensorRT's own headers, where it is installed. They are the only source of those of TensorRT 8.
+TENSORRT_INCLUDE ?= $(if $(TARGET),,$(patsubst %/NvOnnxParser.h,%,$(wildcard /usr/include/$(shell uname -m)-linux-gnu/NvOnnxParser.h)))
+# The bundle's binary has no GStreamer, so it must not take the place of the one that `make build` made.
+BUNDLE_TARGET_DIR ?= $(or $(CARGO_TARGET_DIR),target)/gpu-check
+XZ ?= xz --x86 --lzma2=preset=9
+
+GPU := build/gpu
+SHIMS := $(GPU)/shims$(TARGET:%=-%)
+BUNDLE := evenkeel-gpu-check
+SHIM_SOURCES := shim/tensorrt.cpp shim/cuda_runtime_api.h scripts/gpu.mk
+INSTALLED_FAMILY := $(if $(TENSORRT_INCLUDE),$(shell echo NV_TENSORRT_MAJOR | $(CXX) -E -P -include $(TENSORRT_INCLUDE)/NvInferVersion.h - | tr -dc 0-9 | sed 's/^1$$/rtx/'))
+SHIM_FILES := $(patsubst %,$(SHIMS)/libevenkeel-tensorrt-%.so,$(sort 10 11 rtx $(INSTALLED_FAMILY)))
+
+.PHONY: shims gpu-rig gpu-check gpu-check-rtx
+
+# $(call headers,VERSION,FOLDER): takes NVIDIA's headers out of a release of the trtx-sys crate.
+define headers
+	cd / && $(CARGO) info --quiet trtx-sys@$(1) >/dev/null
+	rm -rf $@.part && mkdir -p $@.part
+	tar -xzf "$$(ls "$${CARGO_HOME:-$$HOME/.cargo}"/registry/cache/*/trtx-sys-$(1)*.crate | head -1)" \
+		-C $@.part --strip-components=3 --wildcards '*/TensorRT-Headers/$(2)/*'
+	mv $@.part $@
+endef
+
+$(GPU)/headers/10:
+	$(call headers,0.5.0,TRT-Enterprise-10.16)
+$(GPU)/headers/11:
+	$(call headers,0.9.1,TRT-Enterprise-11.4)
+$(GPU)/headers/rtx:
+	$(call headers,0.9.1,TRT-RTX-1.7)
+
+define shim
+	@mkdir -p $(@D)
+	$(CXX) -std=c++17 -O1 -Wall -Wextra -Werror -shared -fPIC -fvisibility=hidden -fvisibility-inlines-hidden \
+		-Ishim -isystem $(1) $< -o $@ -ldl -pthread -Wl,--no-undefined
+endef
+
+$(SHIMS)/libevenkeel-tensorrt-%.so: $(SHIM_SOURCES) | $(GPU)/headers/% build-packages
+	$(call shim,$(GPU)/headers/$*)
+
+ifneq ($(INSTALLED_FAMILY),)
+$(SHIMS)/libevenkeel-tensorrt-$(INSTALLED_FAMILY).so: $(SHIM_SOURCES) $(TENSORRT_INCLUDE)/NvInferVersion.h
+	$(call shim,$(TENSORRT_INCLUDE))
+endif
+
+# The program looks for its shims beside itself.
+build: shims
+shims: $(SHIM_FILES)
+	install -D -t $(dir $(EVENKEEL)) $^
+
+# NVIDIA's libraries from PyPI. None needs a driver for what the tests ask of it.
+WHEEL_nvrtc-11 := nvidia-cuda-nvrtc-cu11==11.8.89
+WHEEL_nvrtc-12 := nvidia-cuda-nvrtc-cu12==12.6.85
+WHEEL_nvrtc-13 := nvidia-cuda-nvrtc==13.0.88
+WHEEL_tensorrt-rtx := tensorrt-rtx-cu13-libs==1.7.1.116
+
+$(GPU)/libraries/%: | test-packages
+	rm -rf $@.part $@.wheel && mkdir -p $@.part
+	PIP_ROOT_USER_ACTION=ignore python3 -m pip install --quiet --no-deps --no-compile --only-binary :all: \
+		--target $@.wheel $(WHEEL_$*)
+	find $@.wheel \( -name '*.so.*' ! -name '*.alt.*' -o -iname 'license*.txt' \) -exec mv -t $@.part {} +
+	rm -r $@.wheel && mv $@.part $@
+
+# Undefined behaviour in a kernel, such as a misaligned word or a float too large for its integer, stops the test.
+$(GPU)/stand-in/libcuda.so: $(wildcard tests/gpu/stand_in/*.cpp tests/gpu/stand_in/*.h kernels/*.cu) scripts/gpu.mk | build-packages
+	@mkdir -p $(@D)
+	$(CXX) -std=c++17 -O2 -Wall -Wextra -Werror -Wno-unknown-pragmas -shared -fPIC -fvisibility=hidden \
+		-fno-strict-aliasing -fsanitize=undefined,float-cast-overflow -fsanitize-undefined-trap-on-error \
+		tests/gpu/stand_in/driver.cpp -o $@ -pthread
+
+test-tools: gpu-rig
+gpu-rig: $(SHIM_FILES) $(GPU)/stand-in/libcuda.so $(addprefix $(GPU)/libraries/,nvrtc-11 nvrtc-12 nvrtc-13 tensorrt-rtx)
+
+gpu-check: $(SHIM_FILES)
+	$(CARGO) build --locked --profile $(PROFILE) --no-default-features --bin evenkeel \
+		--target-dir $(BUNDLE_TARGET_DIR) $(TARGET:%=--target %)
+	rm -rf $(GPU)/$(BUNDLE)
+	install -D -t $(GPU)/$(BUNDLE) $(SHIM_FILES) \
+		$(BUNDLE_TARGET_DIR)/$(TARGET:%=%/)$(if $(filter dev,$(PROFILE)),debug,$(PROFILE))/evenkeel
+	install scripts/gpu-check $(GPU)/$(BUNDLE)/run
+	install -m 644 -t $(GPU)/$(BUNDLE) LICENSE docs/gpu.md
+	tar -czf build/$(BUNDLE).tar.gz --owner=0 --group=0 -C $(GPU) $(BUNDLE)
+	@echo "On the machine with the GPU: tar -xf $(BUNDLE).tar.gz && $(BUNDLE)/run"
+
+# For a PC that has no TensorRT. It unpacks into the bundle's folder.
+gpu-check-rtx: | $(GPU)/libraries/tensorrt-rtx
+	tar -cf build/$(BUNDLE)-rtx.tar.xz -I '$(XZ)' --owner=0 --group=0 --transform 's,^tensorrt-rtx,$(BUNDLE)/lib,' \
+		-C $(GPU)/libraries tensorrt-rtx

@@ -1,0 +1,347 @@
+// A stand-in for NVIDIA's libcuda.so, for tests. It is no GPU: memory is the host's, and a launch runs the kernel's
+// source, built for the host, one thread after another.
+//
+// It is as awkward as the driver's contract allows, so that misuse shows:
+// - queued work runs only when it is waited for, so a missing wait reads stale data;
+// - new memory holds rubbish, lies against an unmapped page, and can't be touched by the host if it is the device's;
+// - a call without a current context, on the default stream or with a dead handle aborts the process.
+//
+// STAND_IN_FAULT=NAME, or `stand_in_fault`, makes it misbehave in the ways that `faulty` is asked about.
+
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include <cstdio>
+#include <cstdlib>
+#include <deque>
+#include <functional>
+#include <map>
+#include <mutex>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "kernels.h"
+
+#define EXPORT extern "C" __attribute__((visibility("default")))
+#define REQUIRE(condition)                                                                  \
+    if (!(condition)) {                                                                     \
+        std::fprintf(stderr, "stand-in driver: %s needs `%s`\n", __func__, #condition);     \
+        std::abort();                                                                       \
+    }
+
+namespace {
+
+enum Status { SUCCESS = 0, OUT_OF_MEMORY = 2, NO_DEVICE = 100, INVALID_IMAGE = 200, NOT_FOUND = 500, ILLEGAL = 700 };
+
+struct Block {
+    char* mapping;
+    size_t mapped;
+    size_t size;
+};
+using Blocks = std::map<char const*, Block>;
+
+struct Stream {
+    std::deque<std::function<void()>> queue;
+    uint64_t queued = 0;
+};
+
+struct Event {
+    Stream* stream = nullptr;
+    uint64_t position = 0;
+};
+
+struct Kernel {
+    std::string name;
+    size_t parameter_size;
+    void (*run)(void const* parameter);
+};
+
+template <class Job, void (*kernel)(Job)>
+Kernel entry(char const* name) {
+    return {name, sizeof(Job), [](void const* job) { kernel(*static_cast<Job const*>(job)); }};
+}
+
+Kernel kernels[] = {entry<ShrinkJob, shrink>("shrink"), entry<WarpJob, warp_planar>("warp_planar"),
+                    entry<WarpJob, warp_interleaved>("warp_interleaved")};
+
+size_t const PAGE = sysconf(_SC_PAGESIZE);
+std::recursive_mutex mutex;
+std::string fault = std::getenv("STAND_IN_FAULT") ? std::getenv("STAND_IN_FAULT") : "";
+long spared = 0;
+bool lost = false;
+int context_users = 0;
+thread_local void* current = nullptr;
+Blocks device_memory, pinned_memory;
+std::set<Stream*> streams;
+std::set<Event*> events;
+std::set<std::string*> modules;
+std::map<std::string, long> counts;
+
+// A fault is written NAME or NAME@N, and spares the first N times that it could strike.
+bool faulty(char const* name) {
+    size_t const at = fault.find('@');
+    if (fault.substr(0, at) != name) return false;
+    return spared++ >= (at == std::string::npos ? 0 : std::atol(fault.c_str() + at + 1));
+}
+
+// Entered by every call that needs a context. As on a GPU, a lost context stays lost.
+#define ENTER                                                \
+    std::lock_guard<std::recursive_mutex> const lock(mutex); \
+    REQUIRE(current && context_users > 0)
+#define ENTER_OR_FAIL                 \
+    ENTER;                            \
+    lost = lost || faulty("lost");    \
+    if (lost) return ILLEGAL
+
+char* allocate(Blocks& blocks, size_t size, int access) {
+    size_t const pages = (size + PAGE - 1) / PAGE * PAGE, mapped = pages + 2 * PAGE;
+    char* const mapping = static_cast<char*>(mmap(nullptr, mapped, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0));
+    REQUIRE(size > 0 && mapping != MAP_FAILED);
+    mprotect(mapping + PAGE, pages, PROT_READ | PROT_WRITE);
+    std::memset(mapping + PAGE, 0xFF, pages);
+    mprotect(mapping + PAGE, pages, access);
+    // Only one end can touch a guard page. At the far end, a size of whole vectors is aligned for them.
+    char* const start = mapping + PAGE + (faulty("guard-the-start") ? 0 : (pages - size) / 4 * 4);
+    blocks[start] = {mapping, mapped, size};
+    ++counts["allocations"];
+    return start;
+}
+
+bool holds(Blocks const& blocks, void const* address, size_t size) {
+    char const* const start = static_cast<char const*>(address);
+    auto block = blocks.upper_bound(start);
+    return block != blocks.begin() && (--block, start + size <= block->first + block->second.size);
+}
+
+void release(Blocks& blocks, char const* start) {
+    REQUIRE(blocks.count(start));
+    munmap(blocks[start].mapping, blocks[start].mapped);
+    blocks.erase(start);
+}
+
+Status enqueue(Stream* stream, std::function<void()> work) {
+    REQUIRE(streams.count(stream));
+    stream->queue.push_back(std::move(work));
+    ++stream->queued;
+    return SUCCESS;
+}
+
+Status run_until(Stream* stream, uint64_t position) {
+    auto const behind = [&] { return stream->queued - stream->queue.size() < position; };
+    auto const protect = [](int access) {
+        for (auto const& [_, block] : device_memory) mprotect(block.mapping + PAGE, block.mapped - 2 * PAGE, access);
+    };
+    if (!behind()) return SUCCESS;
+    ++counts["waits"];
+    protect(PROT_READ | PROT_WRITE);
+    for (; behind(); stream->queue.pop_front()) stream->queue.front()();
+    protect(PROT_NONE);
+    return SUCCESS;
+}
+
+void run_grid(Kernel const& kernel, Index grid, Index block, void const* parameter) {
+    blockDim = block;
+    for (blockIdx.y = 0; blockIdx.y < grid.y; ++blockIdx.y)
+        for (blockIdx.x = 0; blockIdx.x < grid.x; ++blockIdx.x)
+            for (threadIdx.y = 0; threadIdx.y < block.y; ++threadIdx.y)
+                for (threadIdx.x = 0; threadIdx.x < block.x; ++threadIdx.x) kernel.run(parameter);
+    // One wrong value is all that the self-check gets.
+    if (kernel.name == "shrink" && faulty("wrong-shrink")) static_cast<ShrinkJob const*>(parameter)->working[777] += 1;
+    if (kernel.name != "shrink" && faulty("wrong-warp")) static_cast<WarpJob const*>(parameter)->output[7] ^= 4;
+}
+
+}  // namespace
+
+// The tests' own entries. Setting a fault also mends a lost context, as a new process would.
+EXPORT void stand_in_fault(char const* name) {
+    std::lock_guard<std::recursive_mutex> const lock(mutex);
+    fault = name, spared = 0, lost = false;
+}
+
+EXPORT bool stand_in_faulty(char const* name) {
+    std::lock_guard<std::recursive_mutex> const lock(mutex);
+    return faulty(name);
+}
+
+EXPORT bool stand_in_on_device(void const* address, size_t size) {
+    ENTER;
+    return holds(device_memory, address, size);
+}
+
+EXPORT long stand_in_count(char const* name) {
+    std::lock_guard<std::recursive_mutex> const lock(mutex);
+    counts["alive"] =
+        device_memory.size() + pinned_memory.size() + streams.size() + events.size() + modules.size() + context_users;
+    return counts[name];
+}
+
+// The driver's, as cuda.h declares them.
+EXPORT Status cuDriverGetVersion(int* version) { return *version = stand_in_faulty("old") ? 10020 : 12060, SUCCESS; }
+EXPORT Status cuInit(unsigned) { return stand_in_faulty("no-device") ? NO_DEVICE : SUCCESS; }
+EXPORT Status cuDeviceGet(int* device, int ordinal) { return *device = ordinal, SUCCESS; }
+EXPORT Status cuCtxGetCurrent(void** context) { return *context = current, SUCCESS; }
+EXPORT Status cuCtxSetCurrent(void* context) { return current = context, SUCCESS; }
+
+EXPORT Status cuGetErrorString(Status status, char const** text) {
+    *text = status == OUT_OF_MEMORY ? "out of memory" : status == ILLEGAL ? "an illegal memory access" : "other";
+    return SUCCESS;
+}
+
+EXPORT Status cuDeviceGetName(char* name, int size, int) {
+    return std::snprintf(name, size, "a stand-in, not a GPU"), SUCCESS;
+}
+
+EXPORT Status cuDeviceGetAttribute(int* value, int attribute, int) {
+    // An Orin Nano's multiprocessors, compute capability and memory pools.
+    static std::map<int, int> const known = {{16, 8}, {75, 8}, {76, 7}, {115, 1}};
+    REQUIRE(known.count(attribute));
+    return *value = known.at(attribute), SUCCESS;
+}
+
+EXPORT Status cuDevicePrimaryCtxRetain(void** context, int) {
+    std::lock_guard<std::recursive_mutex> const lock(mutex);
+    return ++context_users, *context = &context_users, SUCCESS;
+}
+
+EXPORT Status cuDevicePrimaryCtxRelease_v2(int) {
+    std::lock_guard<std::recursive_mutex> const lock(mutex);
+    REQUIRE(context_users-- > 0);
+    return SUCCESS;
+}
+
+EXPORT Status cuCtxSynchronize() {
+    ENTER_OR_FAIL;
+    for (Stream* stream : streams) run_until(stream, stream->queued);
+    return SUCCESS;
+}
+
+EXPORT Status cuStreamCreate(Stream** stream, unsigned) {
+    ENTER_OR_FAIL;
+    return streams.insert(*stream = new Stream), SUCCESS;
+}
+
+EXPORT Status cuStreamSynchronize(Stream* stream) {
+    ENTER_OR_FAIL;
+    REQUIRE(streams.count(stream));
+    return run_until(stream, stream->queued);
+}
+
+EXPORT Status cuStreamDestroy_v2(Stream* stream) {
+    ENTER;
+    REQUIRE(streams.erase(stream));
+    if (!lost) run_until(stream, stream->queued);
+    for (Event* event : events) {
+        if (event->stream == stream) *event = {};
+    }
+    return delete stream, SUCCESS;
+}
+
+EXPORT Status cuEventCreate(Event** event, unsigned) {
+    ENTER_OR_FAIL;
+    return events.insert(*event = new Event), SUCCESS;
+}
+
+EXPORT Status cuEventRecord(Event* event, Stream* stream) {
+    ENTER_OR_FAIL;
+    REQUIRE(events.count(event) && streams.count(stream));
+    return *event = {stream, stream->queued}, SUCCESS;
+}
+
+EXPORT Status cuEventSynchronize(Event* event) {
+    ENTER_OR_FAIL;
+    REQUIRE(events.count(event));
+    return event->stream ? run_until(event->stream, event->position) : SUCCESS;
+}
+
+EXPORT Status cuEventDestroy_v2(Event* event) {
+    ENTER;
+    REQUIRE(events.erase(event));
+    return delete event, SUCCESS;
+}
+
+EXPORT Status cuMemAlloc_v2(char** address, size_t size) {
+    ENTER_OR_FAIL;
+    if (faulty("no-memory")) return OUT_OF_MEMORY;
+    return *address = allocate(device_memory, size, PROT_NONE), SUCCESS;
+}
+
+EXPORT Status cuMemHostAlloc(char** address, size_t size, unsigned flags) {
+    ENTER_OR_FAIL;
+    unsigned const WRITE_COMBINED = 4;
+    REQUIRE(!(flags & WRITE_COMBINED));
+    if (faulty("no-memory")) return OUT_OF_MEMORY;
+    return *address = allocate(pinned_memory, size, PROT_READ | PROT_WRITE), SUCCESS;
+}
+
+// Neither waits, so work that is still queued on freed memory crashes.
+EXPORT Status cuMemFree_v2(char* address) {
+    ENTER;
+    return release(device_memory, address), SUCCESS;
+}
+
+EXPORT Status cuMemFreeHost(char* address) {
+    ENTER;
+    return release(pinned_memory, address), SUCCESS;
+}
+
+EXPORT Status cuMemsetD8Async(char* to, unsigned char value, size_t size, Stream* stream) {
+    ENTER_OR_FAIL;
+    REQUIRE(holds(device_memory, to, size));
+    return enqueue(stream, [=] { std::memset(to, value, size); });
+}
+
+EXPORT Status cuMemcpyHtoDAsync_v2(char* to, char const* from, size_t size, Stream* stream) {
+    ENTER_OR_FAIL;
+    REQUIRE(holds(device_memory, to, size));
+    counts["uploaded"] += size;
+    counts["unpinned copies"] += !holds(pinned_memory, from, size);
+    return enqueue(stream, [=] { std::memcpy(to, from, size); });
+}
+
+EXPORT Status cuMemcpyDtoHAsync_v2(char* to, char const* from, size_t size, Stream* stream) {
+    ENTER_OR_FAIL;
+    REQUIRE(holds(device_memory, from, size) && holds(pinned_memory, to, size));
+    counts["downloaded"] += size;
+    return enqueue(stream, [=] { std::memcpy(to, from, size); });
+}
+
+// The image is NVRTC's real one. It can't run here, but must be machine code and hold the kernels that are asked for.
+EXPORT Status cuModuleLoadData(std::string** module, char const* image) {
+    ENTER_OR_FAIL;
+    if (std::memcmp(image, "\177ELF", 4) != 0) return INVALID_IMAGE;
+    uint64_t section_headers;
+    std::memcpy(&section_headers, image + 40, sizeof section_headers);
+    return modules.insert(*module = new std::string(image, section_headers)), SUCCESS;
+}
+
+EXPORT Status cuModuleGetFunction(Kernel** function, std::string* module, char const* name) {
+    ENTER_OR_FAIL;
+    REQUIRE(modules.count(module));
+    if (module->find(".text." + std::string(name) + '\0') == std::string::npos) return NOT_FOUND;
+    *function = std::find_if(std::begin(kernels), std::end(kernels), [&](auto& kernel) { return kernel.name == name; });
+    REQUIRE(*function != std::end(kernels));
+    return SUCCESS;
+}
+
+EXPORT Status cuModuleUnload(std::string* module) {
+    ENTER;
+    REQUIRE(modules.erase(module));
+    return delete module, SUCCESS;
+}
+
+EXPORT Status cuLaunchKernel(Kernel* kernel, unsigned grid_x, unsigned grid_y, unsigned grid_z, unsigned block_x,
+                             unsigned block_y, unsigned block_z, unsigned, Stream* stream, void** parameters, void**) {
+    ENTER_OR_FAIL;
+    REQUIRE(!modules.empty() && grid_x > 0 && grid_y > 0 && grid_y <= 65535 && grid_z == 1);
+    REQUIRE(block_x * block_y > 0 && block_x * block_y <= 1024 && block_z == 1);
+    std::vector<uint64_t> parameter((kernel->parameter_size + 7) / 8);
+    std::memcpy(parameter.data(), parameters[0], kernel->parameter_size);
+    return enqueue(stream, [=] { run_grid(*kernel, {grid_x, grid_y, 1}, {block_x, block_y, 1}, parameter.data()); });
+}
+
+// The stand-in TensorRT queues its runs with this.
+EXPORT Status cuLaunchHostFunc(Stream* stream, void (*function)(void*), void* argument) {
+    ENTER_OR_FAIL;
+    return enqueue(stream, [=] { function(argument); });
+}
