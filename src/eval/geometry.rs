@@ -62,7 +62,7 @@ impl GeometryMeter {
             self.samples.push(None);
             return Ok(());
         };
-        let (map, output) = (alignment.map, output.pyramid.full());
+        let (map, output) = (alignment.map, &output.pyramid.full().rounded());
         let (flat, bent) = (self.aligner.render(|point| map.apply(point))?, self.aligner.render(bent(&alignment))?);
         self.samples.push(Some(Sample {
             map,

@@ -98,6 +98,11 @@ impl Picture {
         })
     }
 
+    /// In whole levels, so that it carries the same rounding noise as a warped picture that it is compared with.
+    pub fn rounded(&self) -> Self {
+        Self { size: self.size, values: self.values.iter().map(|value| f32::from((value + 0.5) as u8)).collect() }
+    }
+
     /// Half the size, through the filter [1 3 3 1] / 8.
     fn halved(&self) -> Self {
         let size = Size { width: self.size.width / 2, height: self.size.height / 2 };

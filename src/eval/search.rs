@@ -7,8 +7,8 @@ use super::fit::Map;
 use super::picture::{LEVELS, Picture, Point, Pyramid, to_level};
 use super::statistics::correlation;
 
-/// Zooms are the powers of 1.09 in this range: from showing a third of the source's width to showing twice of it.
-const ZOOM_STEPS: std::ops::RangeInclusive<i32> = -13..=8;
+/// Zooms are the powers of 1.09 in this range: from showing a quarter of the source's width to showing twice of it.
+const ZOOM_STEPS: std::ops::RangeInclusive<i32> = -16..=8;
 const ROLL_DEGREES: [f64; 7] = [0.0, -8.0, 8.0, -16.0, 16.0, -24.0, 24.0];
 const GUESSES: usize = 4;
 /// The search shifts the output's centre up to this share of the source's size from the source's centre.

@@ -50,7 +50,7 @@ impl TruthMeter {
             let [larger, smaller] = to_input.stretches(self.output);
             let ideal = Map::crop((larger * smaller).abs().sqrt(), self.output, self.scaler.size());
             let ideal = self.aligner.render(|point| ideal.apply(point))?;
-            let square_error = mean_difference(output.pyramid.full(), &ideal, |error| error * error);
+            let square_error = mean_difference(&output.pyramid.full().rounded(), &ideal, |error| error * error);
             self.samples.push(Sample { to_input, to_stable: alignment.map, square_error });
         }
         Ok(())
