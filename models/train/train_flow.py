@@ -4,8 +4,9 @@ from pathlib import Path
 
 import clips
 import torch
+from energy import SURE_ERROR
 from fitting import fit
-from flow import LEVELS, SURE_ERROR, Flow
+from flow import LEVELS, Flow
 from layers import Resample
 from torch import Tensor
 from torch.nn import functional as F
@@ -40,11 +41,21 @@ def degraded(pairs: Tensor) -> Tensor:
     return (pairs + torch.randn_like(pairs) * (0.3 + 2 * sometimes(0.3, 1))).clamp(0, 255)
 
 
+def end_point_error(flow: Tensor, truth: Tensor) -> Tensor:
+    """Against the mean of the truth around each vertex, and smooth at zero."""
+    wrong = flow - F.adaptive_avg_pool2d(truth, (flow.shape[2], flow.shape[3]))
+    return (wrong.square().sum(1, keepdim=True) + 1e-4).sqrt()
+
+
+def doubt_loss(doubt: Tensor, error: Tensor) -> Tensor:
+    """Least where the doubt is the logarithm of the mean error."""
+    return (doubt + error.detach().clamp(max=HOPELESS) * (-doubt).exp()).mean()
+
+
 def errors(network: Flow, pairs: Tensor, truth: Tensor) -> tuple[list[Tensor], Tensor]:
     """The end-point error after each warp, and the doubt."""
     flows, doubt = network.estimate(*(network.responses(frames) for frames in pairs.split(1, 1)))
-    wrong = [flow - F.adaptive_avg_pool2d(truth, (flow.shape[2], flow.shape[3])) for flow in flows]
-    return [(x.square().sum(1, keepdim=True) + 1e-4).sqrt() for x in wrong], doubt
+    return [end_point_error(flow, truth) for flow in flows], doubt
 
 
 def train(training: list[Path], validation: list[Path], steps: int, checkpoint: Path) -> Flow:
@@ -60,8 +71,7 @@ def train(training: list[Path], validation: list[Path], steps: int, checkpoint: 
         found, doubt = errors(network, degraded(batch), truth)
         scales = [0.1 * LEVELS[index].shrink for index in network.plan]
         fits = [((error / scale).log1p() * (1 - cut)).mean() for error, scale in zip(found, scales, strict=True)]
-        wrong = (found[-1].detach() + cut * HOPELESS).clamp(max=HOPELESS)
-        return fits[-1] + 0.1 * torch.stack(fits[:-1]).sum() + 0.2 * (doubt + wrong * (-doubt).exp()).mean()
+        return fits[-1] + 0.1 * torch.stack(fits[:-1]).sum() + 0.2 * doubt_loss(doubt, found[-1] + cut * HOPELESS)
 
     def report() -> str:
         parts = [errors(network, p.float(), t) for p, t in zip(held_pairs.split(8), held_truths.split(8), strict=True)]
