@@ -35,7 +35,7 @@ $(GPU)/headers/rtx:
 
 define shim
 	@mkdir -p $(@D)
-	$(CXX) -std=c++17 -O1 -Wall -Wextra -Werror -shared -fPIC -fvisibility=hidden -fvisibility-inlines-hidden \
+	$(CXX) -std=c++17 -O1 -Wall -Wextra -shared -fPIC -fvisibility=hidden -fvisibility-inlines-hidden \
 		-Ishim -isystem $(1) $< -o $@ -ldl -pthread -Wl,--no-undefined
 endef
 

@@ -38,9 +38,10 @@ impl CpuNetwork {
     }
 
     /// The name and the values of each state input, as the next run would see them.
-    pub fn states(&self) -> impl Iterator<Item = (&str, &[f32])> {
+    pub fn states(&self) -> impl Iterator<Item = (&str, Vec<f32>)> {
         let names = self.inputs[1..].iter().map(|&id| self.model.node_info(id).and_then(|info| info.name()));
-        let values = self.states.iter().map(|state| state.as_tensor_view::<f32>().and_then(|view| view.data()));
+        let values =
+            self.states.iter().map(|state| state.as_tensor_view::<f32>().map(|view| view.iter().copied().collect()));
         names.zip(values).filter_map(|(name, values)| name.zip(values))
     }
 

@@ -53,36 +53,40 @@ impl Builder<'_> {
             let loaded = self.plan(net, gpu.facts(), |plan| self.tensorrt.load(plan))?;
             Engine::new(gpu, loaded).map_err(|error| about(net, error))
         };
-        Ok(Engines(Net::ALL.into_iter().map(engine).collect::<Result<_>>()?))
+        Ok(Engines { engines: Net::ALL.into_iter().map(engine).collect::<Result<_>>()?, _made_on: gpu.clone() })
     }
 }
 
 /// The three networks on the GPU. Before they move to another stream, the last one must have been waited for.
-pub struct Engines(Vec<Engine>);
+pub struct Engines {
+    engines: Vec<Engine>,
+    /// Keeps their first stream alive: TensorRT does not say when it has finished with a stream that it was given.
+    _made_on: Gpu,
+}
 
 impl Engines {
     /// Shrinks a frame and runs the flow network on the result where it lies, on the device.
     pub fn flow(&mut self, pixels: &mut GpuPixels, slot: usize, frame: &FrameRef, flow: &mut [f32]) -> Result<()> {
-        let engine = &mut self.0[Net::Flow as usize];
+        let engine = &mut self.engines[Net::Flow as usize];
         let started = pixels.take_in(slot, frame, |gpu, working| engine.start_on_device(gpu, working));
         started.and_then(|()| engine.finish(flow)).map_err(|error| about(Net::Flow, error))
     }
 
     pub fn run(&mut self, gpu: &Gpu, net: Net, input: &[f32], output: &mut [f32]) -> Result<()> {
-        let engine = &mut self.0[net as usize];
+        let engine = &mut self.engines[net as usize];
         engine.start(gpu, input).and_then(|()| engine.finish(output)).map_err(|error| about(net, error))
     }
 
     /// Forgets every run so far, and waits for the stream.
     pub fn reset(&mut self, gpu: &Gpu) -> Result<()> {
-        self.0.iter_mut().try_for_each(|engine| engine.reset(gpu))?;
+        self.engines.iter_mut().try_for_each(|engine| engine.reset(gpu))?;
         gpu.wait()
     }
 
     /// Goes on from where the same networks on the CPU have got to, so that the picture shows no jolt.
     pub fn take_over(&mut self, gpu: &Gpu, networks: &[CpuNetwork]) -> Result<()> {
-        for (engine, network) in self.0.iter_mut().zip(networks) {
-            network.states().try_for_each(|(name, values)| engine.set_state(gpu, name, values))?;
+        for (engine, network) in self.engines.iter_mut().zip(networks) {
+            network.states().try_for_each(|(name, values)| engine.set_state(gpu, name, &values))?;
         }
         Ok(())
     }

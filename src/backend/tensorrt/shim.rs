@@ -67,19 +67,20 @@ pub struct TensorRt {
 impl TensorRt {
     /// The first TensorRT that is installed and has a shim.
     pub fn find() -> Result<Self> {
-        let (folders, mut reasons) = (shim_folders(), Vec::new());
+        let (folders, mut reasons, mut without_shim) = (shim_folders(), Vec::new(), Vec::new());
         for family in FAMILIES {
             let file = format!("libevenkeel-tensorrt-{family}.so");
-            if let Some(path) = folders.iter().map(|folder| folder.join(&file)).find(|path| path.exists()) {
-                match Self::open(family, &path) {
-                    Ok(tensorrt) => return Ok(tensorrt),
-                    Err(reason) => reasons.push(reason),
-                }
+            let path = folders.iter().map(|folder| folder.join(&file)).find(|path| path.exists());
+            match path.map(|path| Self::open(family, &path)) {
+                Some(Ok(tensorrt)) => return Ok(tensorrt),
+                Some(Err(reason)) => reasons.push(reason.replace(" cannot open shared object file:", "")),
+                None => without_shim.push(family),
             }
         }
-        if reasons.is_empty() {
+        if !without_shim.is_empty() {
             let folders: Vec<_> = folders.iter().map(|folder| folder.display().to_string()).collect();
-            reasons.push(format!("no TensorRT shim is in {}: `make shims` builds them", folders.join(" or ")));
+            let (families, folders) = (without_shim.join(", "), folders.join(" or "));
+            reasons.push(format!("no shim for TensorRT {families} is in {folders} (see `make shims`)"));
         }
         Err(Error::Unavailable { backend: "tensorrt", reason: reasons.join("; ") })
     }
