@@ -177,6 +177,16 @@ fn a_track_that_starts_late_still_does() {
 }
 
 #[test]
+fn matroska_times_stay_even_although_the_first_block_is_not_the_earliest() {
+    let studio = Studio::new();
+    studio.ffmpeg(&format!("{PICTURE} {SOUND} -c:a aac in.mkv"));
+    studio.stabilize("in.mkv", "out.mkv");
+    assert!(studio.times("in.mkv", "v")[0] > 0.0);
+    assert_eq!(studio.times("out.mkv", "v"), studio.times("in.mkv", "v"));
+    assert_eq!(studio.audio_packets("out.mkv", 0), studio.audio_packets("in.mkv", 0));
+}
+
+#[test]
 fn a_trimmed_clip_keeps_exactly_what_it_shows() {
     let studio = Studio::new();
     studio.ffmpeg("-f lavfi -i testsrc2=s=96x64:r=20:d=3 -f lavfi -i sine=d=3:r=48000 -g 30 long.mp4");

@@ -34,12 +34,13 @@ pub struct Track {
     pub tags: gst::TagList,
     /// The running times of the first few packets, in nanoseconds, in the order they are stored.
     pub times: Vec<i64>,
+    /// The least time stamp among them.
+    pub first_stamp: Option<gst::ClockTime>,
 }
 
 impl Track {
-    /// The running time of the earliest packet.
-    pub fn start(&self) -> i64 {
-        self.times.iter().copied().min().unwrap_or(0)
+    pub fn new(pad: &str, caps: gst::Caps) -> Self {
+        Self { pad: pad.into(), caps, tags: gst::TagList::new(), times: Vec::new(), first_stamp: None }
     }
 
     pub fn is_video(&self) -> bool {
@@ -57,8 +58,9 @@ pub struct Input {
     demuxer: Option<gst::ElementFactory>,
     pub tracks: Vec<Track>,
     pub duration: Option<Duration>,
-    /// Nanoseconds added to every running time. Demuxers may begin the clock with the video, although the audio is earlier.
-    delay: i64,
+    /// The earliest time stamp of any track, which is to be time zero. Demuxers take the first that they come across,
+    /// and clip what is earlier. `None` for MP4 and MOV, whose edits place each track.
+    origin: Option<gst::ClockTime>,
 }
 
 impl Input {
@@ -74,11 +76,11 @@ impl Input {
             !factory.klass().contains("Adaptive") && !factory.klass().contains("Network")
         };
         let demuxer = factories(gst::ElementFactoryType::DEMUXER, &caps).into_iter().find(local);
-        let mut input = Self { file, demuxer, tracks: Vec::new(), duration: None, delay: 0 };
+        let mut input = Self { file, demuxer, tracks: Vec::new(), duration: None, origin: None };
         if input.demuxer.is_some() {
             input.find_tracks()?;
         } else if media_type(&caps).starts_with("video/") {
-            input.tracks.push(Track { pad: "src".into(), caps, tags: gst::TagList::new(), times: Vec::new() });
+            input.tracks.push(Track::new("src", caps));
         } else {
             return Err(Cause(format!("it is not a video, but {}", media_type(&caps))));
         }
@@ -96,13 +98,16 @@ impl Input {
 
     /// When a track begins, in nanoseconds. Negative if an edit list hides its first packets.
     pub fn start(&self, track: &Track) -> i64 {
-        track.start() + self.delay
+        match self.origin.zip(track.first_stamp) {
+            Some((origin, first)) => (first - origin).nseconds() as i64,
+            None => track.times.iter().copied().min().unwrap_or(0),
+        }
     }
 
     /// Adds to `bin` a source of one track's packets, `lead` nanoseconds late, and links it to `sink`.
     pub fn feed(&self, track: &Track, lead: i64, bin: &gst::Bin, sink: gst::Pad) -> Result<(), Cause> {
         let source = self.add_source(bin)?;
-        let delay = gst::ClockTime::from_nseconds((self.delay + lead) as u64);
+        let (origin, lead) = (self.origin, gst::ClockTime::from_nseconds(lead as u64));
         if self.demuxer.is_none() {
             return Ok(pad(&source, "src").link(&sink).map(drop)?);
         }
@@ -121,7 +126,7 @@ impl Input {
                 pad.add_probe(PadProbeType::BUFFER | PadProbeType::BUFFER_LIST, |_, _| PadProbeReturn::Drop);
                 return Ok(());
             }
-            mend_events(pad, delay);
+            mend_events(pad, origin, lead);
             Ok(pad.link(&sink).map(drop)?)
         });
         Ok(())
@@ -152,8 +157,7 @@ impl Input {
         self.duration = queried.map(Into::into);
         match iso::movie_length(&self.file)? {
             Some((_, length)) => self.duration = length.or(self.duration),
-            // Only in MP4 and MOV does a time before the start mean that a packet is hidden.
-            None => self.delay = -self.tracks.iter().map(Track::start).fold(0, i64::min),
+            None => self.origin = self.tracks.iter().filter_map(|track| track.first_stamp).min(),
         }
         Ok(())
     }
@@ -174,8 +178,8 @@ fn blank(source: &gst::Pad, range: Range<u64>) {
     });
 }
 
-/// Prepares a demuxer's pad for playing alone, and `delay` late.
-fn mend_events(pad: &gst::Pad, delay: gst::ClockTime) {
+/// Prepares a demuxer's pad for playing alone: from `origin`, and `lead` late.
+fn mend_events(pad: &gst::Pad, origin: Option<gst::ClockTime>, lead: gst::ClockTime) {
     pad.add_probe(PadProbeType::EVENT_DOWNSTREAM, move |_, info| {
         let Some(event) = info.event_mut() else { return PadProbeReturn::Ok };
         match event.view() {
@@ -183,7 +187,7 @@ fn mend_events(pad: &gst::Pad, delay: gst::ClockTime) {
             gst::EventView::Gap(_) => return PadProbeReturn::Drop,
             gst::EventView::Segment(segment) => {
                 if let Some(segment) = segment.segment().downcast_ref() {
-                    *event = gst::event::Segment::new(&delayed(segment.clone(), delay));
+                    *event = gst::event::Segment::new(&rebased(segment.clone(), origin, lead));
                 }
             }
             // The stream's own colour tags are to win, as in other players. qtdemux 1.22 also misreads the range.
@@ -199,11 +203,12 @@ fn mend_events(pad: &gst::Pad, delay: gst::ClockTime) {
 }
 
 /// The first segment opens earlier, so that what came before its start is no longer clipped. Later ones just move.
-fn delayed(mut segment: TimeSegment, delay: gst::ClockTime) -> TimeSegment {
+fn rebased(mut segment: TimeSegment, origin: Option<gst::ClockTime>, lead: gst::ClockTime) -> TimeSegment {
     let (start, base) = (segment.start().unwrap_or_default(), segment.base().unwrap_or_default());
-    let earlier = if base.is_zero() { delay.min(start) } else { gst::ClockTime::ZERO };
+    let start = origin.filter(|_| base.is_zero()).unwrap_or(start);
+    let earlier = if base.is_zero() { lead.min(start) } else { gst::ClockTime::ZERO };
     segment.set_start(start - earlier);
-    segment.set_base(base + delay - earlier);
+    segment.set_base(base + lead - earlier);
     segment
 }
 

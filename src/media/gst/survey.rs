@@ -75,7 +75,7 @@ fn watch(survey: &Arc<Mutex<Survey>>, bin: &gst::Bin, source: &gst::Pad) -> Resu
     let chain: Vec<_> = parser(&caps)?.into_iter().chain([sink.clone()]).collect();
     let start = add_chain(bin, &chain)?;
 
-    let track = Track { pad: source.name().into(), caps, tags: gst::TagList::new(), times: Vec::new() };
+    let track = Track::new(&source.name(), caps);
     // A subtitle may be an hour in coming, and is only to be named.
     let empty = track.is_video() || track.is_audio();
     let index = {
@@ -102,7 +102,10 @@ fn watch(survey: &Arc<Mutex<Survey>>, bin: &gst::Bin, source: &gst::Pad) -> Resu
 
 fn note_time(entry: &mut Entry, pad: &gst::Pad, info: &gst::PadProbeInfo) {
     let packet = info.buffer().filter(|buffer| !buffer.flags().contains(gst::BufferFlags::HEADER));
-    entry.track.times.extend(packet.and_then(|packet| time_on(pad, packet)));
+    let Some(packet) = packet else { return };
+    let track = &mut entry.track;
+    track.times.extend(time_on(pad, packet));
+    track.first_stamp = track.first_stamp.into_iter().chain(packet.pts().or(packet.dts())).min();
 }
 
 fn note_packet(entry: &mut Entry, pad: &gst::Pad, info: &gst::PadProbeInfo) {
