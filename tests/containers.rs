@@ -41,6 +41,7 @@ impl Studio {
     #[track_caller]
     fn stabilize(&self, input: &str, output: &str) -> String {
         let log = String::from_utf8(succeed(&mut self.command(input, output)).stderr).unwrap();
+        assert!(!log.contains("GStreamer-") && !log.contains("GLib-"), "{log}");
         log.lines().filter(|line| line.starts_with("warning: ")).collect::<Vec<_>>().join("\n")
     }
 
@@ -191,7 +192,7 @@ fn a_trimmed_clip_keeps_exactly_what_it_shows() {
     let studio = Studio::new();
     studio.ffmpeg("-f lavfi -i testsrc2=s=96x64:r=20:d=3 -f lavfi -i sine=d=3:r=48000 -g 30 long.mp4");
     studio.ffmpeg("-ss 2.4 -i long.mp4 -c copy in.mp4");
-    studio.stabilize("in.mp4", "out.mp4");
+    assert_eq!(studio.stabilize("in.mp4", "out.mp4"), "");
     assert_eq!(studio.times("out.mp4", "v"), studio.times("in.mp4", "v"));
     let (before, after) = (studio.times("in.mp4", "a"), studio.times("out.mp4", "a"));
     assert!(before.len() > 25 && before == after, "{before:?} became {after:?}");
@@ -336,6 +337,29 @@ fn a_truncated_file_is_an_error() {
         }
     }
     assert!(!studio.0.path().join("out.mp4").exists());
+}
+
+#[test]
+fn frames_that_damage_took_are_told_of() {
+    let studio = Studio::new();
+    studio.ffmpeg(&format!("{PICTURE} -g 1 in.mp4"));
+    let packet: Vec<usize> =
+        studio.probe("in.mp4", "v", "packet=size,pos")[5].split(',').map(|n| n.parse().unwrap()).collect();
+    let mut bytes = fs::read(studio.0.path().join("in.mp4")).unwrap();
+    bytes[packet[1]..][..packet[0]].fill(0);
+    fs::write(studio.0.path().join("in.mp4"), bytes).unwrap();
+    assert!(studio.stabilize("in.mp4", "out.mp4").contains("only 11 of its 12 frames"));
+}
+
+#[test]
+fn tracks_that_lie_far_apart_do_not_stall() {
+    let studio = Studio::new();
+    // All the video comes first, and its encoder is a minute of sound behind.
+    let inputs = "-f lavfi -i testsrc2=s=96x64:r=1/5:d=60 -f lavfi -i sine=d=60:r=8000";
+    studio.ffmpeg(&format!("{inputs} -c:a aac -chunk_size 100000000 -max_interleave_delta 0 in.mp4"));
+    assert_eq!(studio.stabilize("in.mp4", "out.mp4"), "");
+    assert_eq!(studio.times("out.mp4", "v"), studio.times("in.mp4", "v"));
+    assert!(studio.audio_packets("out.mp4", 0) == studio.audio_packets("in.mp4", 0));
 }
 
 #[test]

@@ -6,7 +6,7 @@ use gstreamer as gst;
 use gstreamer::prelude::*;
 
 use super::input::{Track, parser};
-use super::{Input, add_chain, element, factories, field, media_type, on_new_pad, pad, time_on};
+use super::{DISCARD, Input, add_chain, element, factories, field, media_type, on_new_pad, pad, time_on};
 use crate::media::Cause;
 use crate::media::format::{AudioCodec, Container, Family};
 
@@ -48,7 +48,7 @@ pub fn carry(
         // Some muxers would move a packet from before the start to the start, and all the sound after it with it.
         last.add_probe(gst::PadProbeType::BUFFER, |pad, info| {
             match info.buffer().and_then(|packet| time_on(pad, packet)) {
-                Some(..0) => gst::PadProbeReturn::Drop,
+                Some(..0) => DISCARD,
                 _ => gst::PadProbeReturn::Ok,
             }
         });

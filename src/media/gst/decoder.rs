@@ -11,7 +11,7 @@ use gstreamer_video::{VideoBufferFlags, VideoColorimetry, VideoFieldOrder, Video
 use super::caps::{CHROMA_SITES, colour_of, video_format, view_of};
 use super::input::Track;
 use super::{
-    Input, Pipeline, add_chain, element, factories, field, is_h26x, layout_of, media_type, on_new_pad, pad,
+    Counter, Input, Pipeline, add_chain, element, factories, field, is_h26x, layout_of, media_type, on_new_pad, pad,
     running_time,
 };
 use crate::frame::{FrameMut, Layout, PixelFormat};
@@ -28,6 +28,9 @@ pub struct Decoder {
     /// The first frame, decoded early to describe the video.
     first: Option<gst::Sample>,
     last_time: Option<Duration>,
+    /// The frames that the container holds, where that can be told.
+    stored: Option<Counter>,
+    decoded: u64,
     pub input: Arc<Input>,
     pub video: Video,
     /// Bits in a sample, as stored.
@@ -51,6 +54,7 @@ impl Decoder {
         let sink = AppSink::builder().sync(false).max_buffers(2).enable_last_sample(false).build();
         pipeline.bin.add_many([&decoder, sink.upcast_ref()])?;
         input.feed(track, 0, pipeline.bin.upcast_ref(), pad(&decoder, "sink"))?;
+        let packets = input.has_a_packet_per_frame(track).then(|| Counter::new(&pad(&decoder, "sink"), is_shown));
         let (decoded, decoded_caps) = crossbeam_channel::bounded(1);
         let end = pad(sink.upcast_ref(), "sink");
         on_new_pad(&decoder, move |bin, source| {
@@ -83,7 +87,17 @@ impl Decoder {
             (video.colour, video.colorimetry) = (colour_of(&tags), Some(tags.to_string()));
         }
         let depth = stored.depth()[0];
-        Ok(Self { pipeline, sink, first: Some(first), last_time: None, input: Arc::new(input), video, depth })
+        Ok(Self {
+            pipeline,
+            sink,
+            first: Some(first),
+            last_time: None,
+            stored: packets,
+            decoded: 0,
+            input: Arc::new(input),
+            video,
+            depth,
+        })
     }
 
     /// Returns how the frame was scanned, or `None` at the end.
@@ -92,7 +106,15 @@ impl Decoder {
             None => pull(&self.pipeline, &self.sink)?,
             first => first,
         };
-        let Some(sample) = sample else { return Ok(None) };
+        let Some(sample) = sample else {
+            if let Some(stored) =
+                self.stored.take().map(|packets| packets.get()).filter(|&stored| stored > self.decoded)
+            {
+                tracing::warn!("the video is damaged: only {} of its {stored} frames could be decoded", self.decoded);
+            }
+            return Ok(None);
+        };
+        self.decoded += 1;
         let (buffer, caps) = sample.buffer().zip(sample.caps()).ok_or_else(|| Cause::new("a frame has no picture"))?;
         let info = VideoInfo::from_caps(caps)?;
         frame.copy_from(&view_of(buffer, &info)?)?;
@@ -118,6 +140,13 @@ fn pull(pipeline: &Pipeline, sink: &AppSink) -> Result<Option<gst::Sample>, Caus
             return Ok(sample);
         }
     }
+}
+
+/// Whether a packet lies within its segment, so that no edit hides it.
+fn is_shown(pad: &gst::Pad, packet: &gst::BufferRef) -> bool {
+    let (Some(event), Some(time)) = (pad.sticky_event::<gst::event::Segment>(0), packet.pts()) else { return false };
+    let segment = event.segment().downcast_ref::<gst::ClockTime>();
+    segment.is_some_and(|segment| segment.start() <= Some(time) && segment.stop().is_none_or(|stop| time < stop))
 }
 
 fn explain(cause: Cause, track: &Track) -> Cause {

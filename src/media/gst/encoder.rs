@@ -3,7 +3,7 @@
 use std::fs::File;
 use std::os::fd::AsRawFd;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicI64, Ordering};
+
 use std::time::Duration;
 
 use crossbeam_channel::{Receiver, bounded, select};
@@ -11,7 +11,7 @@ use gstreamer as gst;
 use gstreamer::prelude::*;
 use gstreamer_app::{AppSrc, AppSrcCallbacks};
 
-use super::{Input, Pipeline, audio, caps_of, element, info_of, layout_of, pad};
+use super::{Counter, Input, Pipeline, audio, caps_of, element, info_of, layout_of, pad};
 use crate::frame::{Frame, FrameMut, Layout, PixelFormat};
 use crate::media::container::Amendments;
 use crate::media::format::{Container, Family};
@@ -32,8 +32,10 @@ pub struct Encoder {
     family: Family,
     amendments: Amendments,
     first_time: Option<Duration>,
-    /// Frames that have gone into the encoder and not come out.
-    pending: Arc<AtomicI64>,
+    written: u64,
+    encoded: Counter,
+    /// The packets that reach each of the muxer's tracks.
+    muxed: Vec<Counter>,
     // The pipeline uses their descriptors, so they are dropped after it.
     file: File,
     _input: Option<Arc<Input>>,
@@ -63,15 +65,6 @@ impl Encoder {
                 .set_property("trak-timescale", TIMESCALE.next_multiple_of(video.rate.terms().0.min(1_000_000) as u32));
         }
 
-        let pending = Arc::new(AtomicI64::new(0));
-        pad(&encoder, "src").add_probe(gst::PadProbeType::BUFFER, {
-            let pending = pending.clone();
-            move |_, _| {
-                pending.fetch_sub(1, Ordering::Relaxed);
-                gst::PadProbeReturn::Ok
-            }
-        });
-
         let mut hidden = Vec::new();
         if let Some(input) = &input {
             for (track, number) in input.tracks.iter().filter(|track| track.is_audio()).zip(1..) {
@@ -81,6 +74,9 @@ impl Encoder {
                 setter.merge_tags(&descriptive(&input.video()?.tags), gst::TagMergeMode::Replace);
             }
         }
+
+        let encoded = Counter::new(&pad(&encoder, "src"), |_, _| true);
+        let muxed = muxer.sink_pads().iter().map(|track| Counter::new(track, |_, _| true)).collect();
 
         // No upper limit: the encoder keeps as many frames as it looks ahead.
         let pool = gst::BufferPool::new();
@@ -101,7 +97,9 @@ impl Encoder {
             family,
             amendments,
             first_time: None,
-            pending,
+            written: 0,
+            encoded,
+            muxed,
             file,
             _input: input,
         })
@@ -122,7 +120,7 @@ impl Encoder {
                 return end.unwrap_or(Ok(())).and(Err(Cause::new("the muxer stopped early")));
             }
         }
-        self.pending.fetch_add(1, Ordering::Relaxed);
+        self.written += 1;
         self.source.push_buffer(buffer).map(drop).or_else(|error| self.pipeline.check().and(Err(error.into())))
     }
 
@@ -132,8 +130,11 @@ impl Encoder {
         self.pipeline.ended.recv().unwrap_or(Ok(()))?;
         self.pipeline.check()?;
         drop(self.pipeline);
-        if let lost @ 1.. = self.pending.load(Ordering::Relaxed) {
+        if let lost @ 1.. = self.written.saturating_sub(self.encoded.get()) {
             return Err(Cause(format!("the encoder lost {lost} frames")));
+        }
+        if self.muxed.iter().any(|packets| packets.get() == 0) {
+            return Err(Cause::new("an audio track of the input could not be read"));
         }
         if self.family == Family::Iso {
             self.amendments.apply(&self.file)?;

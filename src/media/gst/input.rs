@@ -16,7 +16,7 @@ use gstreamer::prelude::*;
 use gstreamer::{PadProbeReturn, PadProbeType};
 
 use super::survey::survey;
-use super::{Pipeline, element, factories, field, is_h26x, media_type, on_new_pad, pad};
+use super::{DISCARD, Pipeline, element, factories, field, is_h26x, media_type, on_new_pad, pad};
 use crate::media::Cause;
 use crate::media::container::iso;
 
@@ -96,6 +96,13 @@ impl Input {
         self.tracks.iter().find(|track| track.is_video()).ok_or_else(|| Cause::new("it has no video track"))
     }
 
+    /// Elsewhere a packet may be a piece of a frame, a header, or a reference that is never shown.
+    pub fn has_a_packet_per_frame(&self, track: &Track) -> bool {
+        let framed =
+            self.demuxer.as_ref().is_some_and(|demuxer| matches!(demuxer.name().as_str(), "qtdemux" | "matroskademux"));
+        framed && !matches!(media_type(&track.caps), "video/x-vp8" | "video/x-theora")
+    }
+
     /// When a track begins, in nanoseconds. Negative if an edit list hides its first packets.
     pub fn start(&self, track: &Track) -> i64 {
         match self.origin.zip(track.first_stamp) {
@@ -123,7 +130,7 @@ impl Input {
                 return Err(Cause::new("its tracks change in the middle of the file"));
             }
             if pad.name() != wanted {
-                pad.add_probe(PadProbeType::BUFFER | PadProbeType::BUFFER_LIST, |_, _| PadProbeReturn::Drop);
+                pad.add_probe(PadProbeType::BUFFER | PadProbeType::BUFFER_LIST, |_, _| DISCARD);
                 return Ok(());
             }
             mend_events(pad, origin, lead);
@@ -184,7 +191,7 @@ fn mend_events(pad: &gst::Pad, origin: Option<gst::ClockTime>, lead: gst::ClockT
         let Some(event) = info.event_mut() else { return PadProbeReturn::Ok };
         match event.view() {
             // Gaps tell that other tracks are ahead, which matters only where tracks share a demuxer.
-            gst::EventView::Gap(_) => return PadProbeReturn::Drop,
+            gst::EventView::Gap(_) => return DISCARD,
             gst::EventView::Segment(segment) => {
                 if let Some(segment) = segment.segment().downcast_ref() {
                     *event = gst::event::Segment::new(&rebased(segment.clone(), origin, lead));

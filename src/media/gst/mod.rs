@@ -7,6 +7,9 @@ mod encoder;
 mod input;
 mod survey;
 
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+
 use crossbeam_channel::{Receiver, unbounded};
 use gstreamer::prelude::*;
 use gstreamer::{self as gst, glib};
@@ -17,6 +20,9 @@ pub(super) use encoder::Encoder;
 pub(super) use input::Input;
 
 use super::Cause;
+
+/// What a probe returns to drop its data. The bindings free the data, and after `Drop` GStreamer 1.22 tries to as well.
+const DISCARD: gst::PadProbeReturn = gst::PadProbeReturn::Handled;
 
 /// Starts GStreamer, once.
 pub fn init() -> Result<(), Cause> {
@@ -165,4 +171,23 @@ fn running_time(segment: &gst::Segment, buffer: &gst::BufferRef) -> Option<i64> 
 /// The [`running_time`] of a buffer that is passing `pad`.
 fn time_on(pad: &gst::Pad, buffer: &gst::BufferRef) -> Option<i64> {
     running_time(pad.sticky_event::<gst::event::Segment>(0)?.segment(), buffer)
+}
+
+/// Counts buffers that pass a pad, since elements lose them without a word.
+struct Counter(Arc<AtomicU64>);
+
+impl Counter {
+    fn new(pad: &gst::Pad, counts: fn(&gst::Pad, &gst::BufferRef) -> bool) -> Self {
+        let count = Arc::new(AtomicU64::new(0));
+        let counter = Self(count.clone());
+        pad.add_probe(gst::PadProbeType::BUFFER, move |pad, info| {
+            count.fetch_add(info.buffer().is_some_and(|buffer| counts(pad, buffer)).into(), Ordering::Relaxed);
+            gst::PadProbeReturn::Ok
+        });
+        counter
+    }
+
+    fn get(&self) -> u64 {
+        self.0.load(Ordering::Relaxed)
+    }
 }
