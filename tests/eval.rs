@@ -105,6 +105,20 @@ fn a_crop_and_stretch_by_ffmpeg_are_measured_tabled_and_plotted() {
 }
 
 #[test]
+fn bars_and_a_smaller_size_trouble_no_other_figure() {
+    let clips = Clips::new();
+    clips.simulate("shaky.y4m", Scene::Coast, View::Shaky, 16);
+    clips.filter("crop=288:126,pad=288:288:0:80", "bars.y4m");
+    clips.filter("crop=288:162", "small.y4m");
+    let [bars, small] = ["bars.y4m", "small.y4m"].map(|name| figures(&mut clips.eval(name)));
+    for figure in [&bars, &small] {
+        assert!((figure("crop") - 0.9).abs() < 0.002 && (figure("jitter_left") - 1.0).abs() < 0.05);
+        assert_eq!(figure("unmatched"), 0.0);
+    }
+    assert!(bars("outside") > 0.3 && (small("sharpness") - 1.0).abs() < 0.03 && small("mismatch") < 1.0);
+}
+
+#[test]
 fn videos_that_do_not_belong_together_get_a_message_and_no_figure() {
     let clips = Clips::new();
     clips.simulate("shaky.y4m", Scene::Terrain, View::Shaky, 18);

@@ -14,9 +14,13 @@ use crate::mesh::{OutputPoint, SensorPoint, Warp};
 /// The most rounds of warping and tracking. They end early once the map moves by less than `SETTLED` pixels.
 const ROUNDS: usize = 4;
 const SETTLED: f64 = 1.5;
+/// A track this near to the source's edge has a border in its window.
+const EDGE: f64 = 8.0;
 /// Two frames show one scene if this share of the corners agree on a map, and the pictures then correlate so well.
 const MIN_AGREEING: f64 = 0.2;
 const MIN_CORRELATION: f64 = 0.5;
+/// The brightest level that a bar has after compression.
+const BLACK: f32 = 8.0;
 
 /// How one output frame lies in its source.
 pub struct Alignment {
@@ -96,9 +100,9 @@ impl Aligner {
     fn refine(&mut self, output: &Features, mut map: Map) -> Result<Option<Alignment>> {
         for _ in 0..ROUNDS {
             let seen = Pyramid::new(self.render(|point| map.apply(point))?);
-            let tracks = track(&output.pyramid, [&seen], &output.corners).into_iter();
+            let tracks = track(&output.pyramid, [&seen], &output.corners, 0).into_iter();
             let pairs = tracks.map(|[pair]| Pair { to: map.apply(pair.to), ..pair });
-            let pairs: Vec<_> = pairs.filter(|pair| self.source.holds(pair.to, 0.0)).collect();
+            let pairs: Vec<_> = pairs.filter(|pair| self.source.holds(pair.to, -EDGE)).collect();
             let Some(better) = fit::homography(&pairs).filter(|_| pairs.len() >= MIN_TRACKS) else { break };
             let change = pairs.iter().map(|pair| (better.apply(pair.from) - map.apply(pair.from)).norm());
             let settled = change.fold(0.0, f64::max) < SETTLED;
@@ -115,6 +119,8 @@ impl Aligner {
         let agreeing = pairs.iter().filter(|pair| map.miss(pair) < TOLERANCE).count();
         let inside = self.output.grid().filter(|&point| self.source.holds(map.apply(point), -TOLERANCE));
         let values = inside.filter_map(|point| output.pyramid.full().at(point).zip(seen.full().at(point)));
+        // Black bars over the picture don't make it another scene.
+        let values = values.filter(|&(shown, wanted)| shown > BLACK || wanted <= BLACK);
         let unfolded = self.output.grid().all(|point| (map.0 * point.push(1.0)).z > 0.0);
         agreeing >= MIN_TRACKS.max((MIN_AGREEING * output.corners.len() as f64) as usize)
             && unfolded

@@ -111,8 +111,11 @@ impl ShakeMeter {
     /// Tracks the middle one of three frames into the other two. Where that fails, the path goes straight on.
     fn track_middle(&mut self) {
         let [before, now, after] = [0, 1, 2].map(|index| &self.recent[index]);
-        let tracks = track(&now.pyramid, [&before.pyramid, &after.pyramid], &now.corners);
-        if tracks.len() >= MIN_TRACKS {
+        // The hardest jolts smear the fine detail away. Leaving their frames out would flatter the video.
+        let mut attempts = [0, 1]
+            .into_iter()
+            .map(|finest| track(&now.pyramid, [&before.pyramid, &after.pyramid], &now.corners, finest));
+        if let Some(tracks) = attempts.find(|tracks| tracks.len() >= MIN_TRACKS) {
             let ahead: Vec<_> = tracks.iter().map(|&[_, ahead]| ahead).collect();
             let accelerations = || tracks.iter().map(|[back, ahead]| (back.to + ahead.to - 2.0 * ahead.from).norm());
             let speed = median(ahead.iter().map(|pair| (pair.to - pair.from).norm()));

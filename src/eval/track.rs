@@ -16,18 +16,25 @@ const AREA: f32 = (SIDE * SIDE) as f32;
 const MAX_STEPS: usize = 20;
 /// The least mean square gradient, in a window's weakest direction, that can be followed.
 const MIN_TEXTURE: f32 = 0.05;
-/// A track counts if tracking back ends this near to where it began.
+/// A track counts if tracking back ends this near to where it began, in pixels of the finest level.
 const MAX_RETURN: f64 = 1.0;
 
 /// Where each of `points` lies in each of `targets`, for those that track there and back in all of them.
-pub fn track<const N: usize>(source: &Pyramid, targets: [&Pyramid; N], points: &[Point]) -> Vec<[Pair; N]> {
+/// Tracking ends at level `finest` of the pyramids.
+pub fn track<const N: usize>(
+    source: &Pyramid,
+    targets: [&Pyramid; N],
+    points: &[Point],
+    finest: usize,
+) -> Vec<[Pair; N]> {
     let level = Level::new();
-    let follow = |from: &Pyramid, to: &Pyramid, point| dispatch!(level, simd => follow(simd, from, to, point));
+    let follow = |from: &Pyramid, to: &Pyramid, point| dispatch!(level, simd => follow(simd, from, to, point, finest));
     let both_ways = |&from: &Point| {
         let mut pairs = [Pair { from, to: from }; N];
         for (pair, target) in pairs.iter_mut().zip(targets) {
             pair.to = follow(source, target, from)?;
-            follow(target, source, pair.to).filter(|back| (back - from).norm() < MAX_RETURN)?;
+            follow(target, source, pair.to)
+                .filter(|back| (back - from).norm() < MAX_RETURN * f64::from(1 << finest))?;
         }
         Some(pairs)
     };
@@ -35,24 +42,24 @@ pub fn track<const N: usize>(source: &Pyramid, targets: [&Pyramid; N], points: &
 }
 
 #[inline(always)]
-fn follow<S: Simd>(simd: S, source: &Pyramid, target: &Pyramid, point: Point) -> Option<Point> {
+fn follow<S: Simd>(simd: S, source: &Pyramid, target: &Pyramid, point: Point, finest: usize) -> Option<Point> {
     let mut motion = Point::zeros();
-    for (level, (source, target)) in source.0.iter().zip(&target.0).enumerate().rev() {
+    for (level, (source, target)) in source.0.iter().zip(&target.0).enumerate().skip(finest).rev() {
         let start = to_level(point, level as i32);
         motion *= 2.0;
         // A coarse level has only to come near, and one that fails leaves the job to the next.
-        let precision = if level == 0 { 0.005 } else { 0.1 };
+        let precision = if level == finest { 0.005 } else { 0.1 };
         let mut found = None;
         if let Some(template) = Template::new(simd, source, start) {
             found = template.find(simd, target, start + motion, precision);
         }
         match found {
             Some(end) => motion = end - start,
-            None if level == 0 => return None,
+            None if level == finest => return None,
             None => {}
         }
     }
-    Some(point + motion).filter(|&end| target.full().size().holds(end, 0.0))
+    Some(point + motion * f64::from(1 << finest)).filter(|&end| target.full().size().holds(end, 0.0))
 }
 
 /// The bilinear samples of a window, row by row.
