@@ -1,5 +1,6 @@
 //! Finds the homography from an output frame into a source frame: its input, or the stable video's frame.
 
+use super::bars::Content;
 use super::fit::{self, Map, Pair, TOLERANCE};
 use super::picture::{Picture, Point, Pyramid, Size};
 use super::shake::Features;
@@ -14,13 +15,11 @@ use crate::mesh::{OutputPoint, SensorPoint, Warp};
 /// The most rounds of warping and tracking. They end early once the map moves by less than `SETTLED` pixels.
 const ROUNDS: usize = 4;
 const SETTLED: f64 = 1.5;
-/// A track this near to the source's edge has a border in its window.
+/// A track this near to either picture's edge has a border in its window.
 const EDGE: f64 = 8.0;
 /// Two frames show one scene if this share of the corners agree on a map, and the pictures then correlate so well.
 const MIN_AGREEING: f64 = 0.2;
 const MIN_CORRELATION: f64 = 0.5;
-/// The brightest level that a bar has after compression.
-const BLACK: f32 = 8.0;
 
 /// How one output frame lies in its source.
 pub struct Alignment {
@@ -58,11 +57,12 @@ impl Aligner {
             let values = source.full().row(y.min(self.source.height - 1));
             row.iter_mut().zip(values).for_each(|(byte, value)| *byte = (value + 0.5) as u8);
         }
-        let mut found = self.refine(output, self.last)?;
+        let content = Content::of(output.pyramid.full());
+        let mut found = self.refine(output, &content, self.last)?;
         // The search is slow, so it grows rare while it keeps failing.
         if found.is_none() && (self.failures < 4 || self.failures.is_multiple_of(8)) {
-            let mut guesses = search::guesses(&output.pyramid, source).into_iter();
-            found = guesses.find_map(|guess| self.refine(output, guess).transpose()).transpose()?;
+            let mut guesses = search::guesses(&output.pyramid, &content, source).into_iter();
+            found = guesses.find_map(|guess| self.refine(output, &content, guess).transpose()).transpose()?;
         }
         self.tried += 1;
         self.failures += 1;
@@ -97,30 +97,36 @@ impl Aligner {
     }
 
     /// Tracks from the output into the source as `map` shows it, which leaves little zoom or roll to trouble the tracker.
-    fn refine(&mut self, output: &Features, mut map: Map) -> Result<Option<Alignment>> {
+    fn refine(&mut self, output: &Features, content: &Content, mut map: Map) -> Result<Option<Alignment>> {
         for _ in 0..ROUNDS {
-            let seen = Pyramid::new(self.render(|point| map.apply(point))?);
+            let seen = Pyramid::new(content.frame(&self.render(|point| map.apply(point))?));
             let tracks = track(&output.pyramid, [&seen], &output.corners, 0).into_iter();
             let pairs = tracks.map(|[pair]| Pair { to: map.apply(pair.to), ..pair });
-            let pairs: Vec<_> = pairs.filter(|pair| self.source.holds(pair.to, -EDGE)).collect();
+            let pairs: Vec<_> =
+                pairs.filter(|pair| content.holds(pair.from, EDGE) && self.source.holds(pair.to, -EDGE)).collect();
             let Some(better) = fit::homography(&pairs).filter(|_| pairs.len() >= MIN_TRACKS) else { break };
             let change = pairs.iter().map(|pair| (better.apply(pair.from) - map.apply(pair.from)).norm());
             let settled = change.fold(0.0, f64::max) < SETTLED;
             map = better;
             if settled {
                 let alignment = Alignment { map, pairs };
-                return Ok(self.convincing(&alignment, output, &seen).then_some(alignment));
+                return Ok(self.convincing(&alignment, output, content, &seen).then_some(alignment));
             }
         }
         Ok(None)
     }
 
-    fn convincing(&self, Alignment { map, pairs }: &Alignment, output: &Features, seen: &Pyramid) -> bool {
+    fn convincing(
+        &self,
+        Alignment { map, pairs }: &Alignment,
+        output: &Features,
+        content: &Content,
+        seen: &Pyramid,
+    ) -> bool {
         let agreeing = pairs.iter().filter(|pair| map.miss(pair) < TOLERANCE).count();
-        let inside = self.output.grid().filter(|&point| self.source.holds(map.apply(point), -TOLERANCE));
+        let inside =
+            self.output.grid().filter(|&point| content.holds(point, 0.0) && self.source.holds(map.apply(point), -EDGE));
         let values = inside.filter_map(|point| output.pyramid.full().at(point).zip(seen.full().at(point)));
-        // Black bars over the picture don't make it another scene.
-        let values = values.filter(|&(shown, wanted)| shown > BLACK || wanted <= BLACK);
         let unfolded = self.output.grid().all(|point| (map.0 * point.push(1.0)).z > 0.0);
         agreeing >= MIN_TRACKS.max((MIN_AGREEING * output.corners.len() as f64) as usize)
             && unfolded

@@ -6,6 +6,7 @@
 //! [`ShakeMeter`] measures one video, and [`Evaluator`] compares an output with its input.
 
 mod align;
+mod bars;
 mod corners;
 mod fidelity;
 mod fit;

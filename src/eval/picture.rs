@@ -53,7 +53,7 @@ pub struct Picture {
 }
 
 impl Picture {
-    /// Has `fill` write each row, given its index.
+    /// Has `fill` write each row, which begins black, given its index.
     pub fn from_rows(size: Size, mut fill: impl FnMut(usize, &mut [f32])) -> Self {
         let stride = size.width + 2 * BORDER;
         let mut values = vec![0.0; stride * (size.height + 2 * BORDER)];
