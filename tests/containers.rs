@@ -123,7 +123,7 @@ fn every_format_is_read_with_all_frames_and_its_sound_in_step() {
         ("in.flv", "-c:v libx264 -c:a aac"),
         ("in.ogv", "-q:v 10 -g 1"),
         ("in.avi", "-c:v mjpeg -q:v 2 -pix_fmt yuvj422p -c:a pcm_s16le"),
-        ("rgb.mov", "-c:v png -c:a alac"),
+        ("rgb.mov", "-c:v png -c:a pcm_s24le -ar 96000"),
         ("fragments.mp4", "-movflags frag_keyframe+empty_moov -g 4"),
         ("no-edits.mp4", "-use_editlist 0"),
     ] {

@@ -85,6 +85,13 @@ pub fn movie_length(file: &File) -> io::Result<Option<(Range<u64>, Option<Durati
     Ok(Some((bytes, Duration::from_secs(ticks).checked_div(timescale).filter(|length| !length.is_zero()))))
 }
 
+/// Whether this is such a file, and its video has no edit list, so that every frame is shown.
+pub fn is_unedited(file: &File) -> io::Result<bool> {
+    let Some(movie) = movie(file)? else { return Ok(false) };
+    let Some(track) = tracks(file, &movie, b"vide")?.into_iter().next() else { return Ok(false) };
+    Ok(find(file, track, &[b"edts", b"elst"])?.is_none())
+}
+
 /// Where the first video track's matrix lies: nine words, then the width and the height.
 pub(super) fn matrix(file: &File, movie: &Range<u64>) -> io::Result<Option<u64>> {
     tracks(file, movie, b"vide")?.first().map(|track| field(file, track, &[b"tkhd"], [40, 52])).transpose()

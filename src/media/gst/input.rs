@@ -114,7 +114,8 @@ impl Input {
     /// Adds to `bin` a source of one track's packets, `lead` nanoseconds late, and links it to `sink`.
     pub fn feed(&self, track: &Track, lead: i64, bin: &gst::Bin, sink: gst::Pad) -> Result<(), Cause> {
         let source = self.add_source(bin)?;
-        let (origin, lead) = (self.origin, gst::ClockTime::from_nseconds(lead as u64));
+        let endless = track.is_video() && iso::is_unedited(&self.file)?;
+        let timing = Timing { origin: self.origin, lead: gst::ClockTime::from_nseconds(lead as u64), endless };
         if self.demuxer.is_none() {
             return Ok(pad(&source, "src").link(&sink).map(drop)?);
         }
@@ -133,7 +134,7 @@ impl Input {
                 pad.add_probe(PadProbeType::BUFFER | PadProbeType::BUFFER_LIST, |_, _| DISCARD);
                 return Ok(());
             }
-            mend_events(pad, origin, lead);
+            mend_events(pad, timing);
             Ok(pad.link(&sink).map(drop)?)
         });
         Ok(())
@@ -185,8 +186,8 @@ fn blank(source: &gst::Pad, range: Range<u64>) {
     });
 }
 
-/// Prepares a demuxer's pad for playing alone: from `origin`, and `lead` late.
-fn mend_events(pad: &gst::Pad, origin: Option<gst::ClockTime>, lead: gst::ClockTime) {
+/// Prepares a demuxer's pad for playing alone.
+fn mend_events(pad: &gst::Pad, timing: Timing) {
     pad.add_probe(PadProbeType::EVENT_DOWNSTREAM, move |_, info| {
         let Some(event) = info.event_mut() else { return PadProbeReturn::Ok };
         match event.view() {
@@ -194,7 +195,7 @@ fn mend_events(pad: &gst::Pad, origin: Option<gst::ClockTime>, lead: gst::ClockT
             gst::EventView::Gap(_) => return DISCARD,
             gst::EventView::Segment(segment) => {
                 if let Some(segment) = segment.segment().downcast_ref() {
-                    *event = gst::event::Segment::new(&rebased(segment.clone(), origin, lead));
+                    *event = gst::event::Segment::new(&timing.apply(segment.clone()));
                 }
             }
             // The stream's own colour tags are to win, as in other players. qtdemux 1.22 also misreads the range.
@@ -209,14 +210,26 @@ fn mend_events(pad: &gst::Pad, origin: Option<gst::ClockTime>, lead: gst::ClockT
     });
 }
 
-/// The first segment opens earlier, so that what came before its start is no longer clipped. Later ones just move.
-fn rebased(mut segment: TimeSegment, origin: Option<gst::ClockTime>, lead: gst::ClockTime) -> TimeSegment {
-    let (start, base) = (segment.start().unwrap_or_default(), segment.base().unwrap_or_default());
-    let start = origin.filter(|_| base.is_zero()).unwrap_or(start);
-    let earlier = if base.is_zero() { lead.min(start) } else { gst::ClockTime::ZERO };
-    segment.set_start(start - earlier);
-    segment.set_base(base + lead - earlier);
-    segment
+/// How a track's segments differ from those that the demuxer gives it.
+#[derive(Clone, Copy)]
+struct Timing {
+    origin: Option<gst::ClockTime>,
+    lead: gst::ClockTime,
+    /// qtdemux ends a track without edits by its decoding times, which clips the last of reordered frames.
+    endless: bool,
+}
+
+impl Timing {
+    /// The first segment opens earlier, so that what came before its start is no longer clipped. Later ones just move.
+    fn apply(self, mut segment: TimeSegment) -> TimeSegment {
+        let (start, base) = (segment.start().unwrap_or_default(), segment.base().unwrap_or_default());
+        let start = self.origin.filter(|_| base.is_zero()).unwrap_or(start);
+        let earlier = if base.is_zero() { self.lead.min(start) } else { gst::ClockTime::ZERO };
+        segment.set_start(start - earlier);
+        segment.set_base(base + self.lead - earlier);
+        segment.set_stop(segment.stop().filter(|_| !self.endless));
+        segment
+    }
 }
 
 /// For audio that some containers store unframed: the element that frames it, and tells what it is exactly.
@@ -226,6 +239,8 @@ pub fn parser(caps: &gst::Caps) -> Result<Option<gst::Element>, Cause> {
         "audio/mpeg" => "aacparse",
         "audio/x-ac3" | "audio/x-eac3" | "audio/x-private1-ac3" => "ac3parse",
         "audio/x-dts" => "dcaparse",
+        // qtdemux 1.22 stamps every packet of 96 kHz PCM with zero. The parser counts samples.
+        "audio/x-raw" => return element("rawaudioparse", &[("use-sink-caps", "true")]).map(Some),
         _ => return Ok(None),
     };
     element(name, &[]).map(Some)
