@@ -238,6 +238,9 @@ fn audio_that_does_not_fit_is_re_encoded() {
         let samples = |name| studio.ffmpeg(&format!("-i {name} -f s16le -")).len();
         assert_eq!(samples(output), samples("in.mov"));
     }
+    studio.ffmpeg(&format!("{PICTURE} {SOUND} -ac 6 -c:a pcm_s16le in.mov"));
+    studio.stabilize("in.mov", "out.mp4");
+    assert_eq!(studio.probe("out.mp4", "a", "stream=codec_name,channels"), ["aac,6"]);
 }
 
 #[test]

@@ -13,6 +13,8 @@ use crate::media::format::{AudioCodec, Container, Family};
 /// The samples that FFmpeg's AAC encoder puts before the first real one.
 const AAC_PRIMING: u64 = 1024;
 const AAC_RATES: [i32; 11] = [8000, 11025, 12000, 16000, 22050, 24000, 32000, 44100, 48000, 88200, 96000];
+/// GStreamer's channel masks for 3.0, quadraphonic, 5.0, 5.1, 6.1 and 7.1 sound.
+const SURROUND: [u64; 6] = [0x7, 0x33, 0x37, 0x3f, 0x13f, 0xc3f];
 /// For each channel, in bits a second.
 const BITRATE: i32 = 96_000;
 
@@ -83,6 +85,12 @@ fn fits(track: &gst::Caps, muxer: &gst::Caps) -> bool {
 fn encoders(codec: AudioCodec, caps: &gst::Caps) -> Result<(Vec<gst::Element>, Duration), Cause> {
     let channels = field(caps, "channels").unwrap_or(2).clamp(1, 8);
     let mut chain = vec![element("audioconvert", &[])?, element("audioresample", &[])?];
+    // Cameras store PCM channels without positions, which encoders refuse. They get the usual ones for their number.
+    let unplaced = field::<gst::Bitmask>(caps, "channel-mask").is_none_or(|mask| mask.0 == 0);
+    let usual = field::<i32>(caps, "channels").and_then(|count| SURROUND.get(usize::try_from(count - 3).ok()?));
+    if let Some(mask) = usual.filter(|_| unplaced && media_type(caps) == "audio/x-raw") {
+        chain.insert(0, element("capssetter", &[("caps", &format!("audio/x-raw,channel-mask=(bitmask){mask:#x}"))])?);
+    }
     let mut priming = Duration::ZERO;
     match codec {
         AudioCodec::Aac => {
