@@ -30,6 +30,7 @@ impl Converter {
     }
 
     /// Keeps the time and colour tags. `nv12` has the size of `frame` rounded down to even, or is wider.
+    #[cfg_attr(not(feature = "gstreamer"), allow(dead_code))]
     pub fn write_nv12(&mut self, frame: &Frame, nv12: &mut Frame) {
         let width = frame.layout().width() & !1;
         nv12.rows_mut(0).zip(frame.rows(0)).for_each(|(to, from)| to[..width].copy_from_slice(&from[..width]));
