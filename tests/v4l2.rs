@@ -64,7 +64,7 @@ fn a_camera_reaches_a_loopback_reader_through_restarts_and_faults() {
     // Without a camera there are words on grey, and nothing of the last picture.
     for (name, levels) in [("unplugged", [32, 224]), ("stalled", [43, 208])] {
         let frame = frame(name);
-        let is_grey = |pixel: &[u8]| levels.contains(&pixel[0]) && pixel[1] == 128;
+        let is_grey = |pixel: &[u8]| levels.iter().any(|&level| pixel[0].abs_diff(level) <= 1) && pixel[1] == 128;
         assert!(frame.contains(&levels[1]) && frame.chunks(2).all(is_grey), "{name}");
     }
 

@@ -3,7 +3,7 @@
 # v4l2loopback, and leaves logs and frames in the shared folder for tests/v4l2.rs to judge.
 set -euo pipefail
 evenkeel=$1
-camera=/dev/video0 loopback=/dev/video10 relay=/dev/video11
+camera=/dev/video0 loopback=/dev/video10
 vivid=/sys/bus/platform/drivers/vivid
 trap 'echo "cameras.sh failed at line $LINENO"; tail -n 20 ./*.log' ERR
 
@@ -49,17 +49,17 @@ grab() { # DEVICE FILE
 }
 
 # "No signal" ends in dark grey pixels, a little lighter after a full-range camera, and the colour bars in black ones.
-is_blank() { [[ $(tail -c 2 "$1" | od -An -tx1) == " 2"[0b]" 80" ]]; }
+is_blank() { [[ $(tail -c 2 "$1" | od -An -tx1) == " 2"?" 80" ]]; }
 no_signal() { grab $loopback "$1" && is_blank "$1"; }
 picture() { grab $loopback "$1" && ! is_blank "$1"; }
 another_picture() { picture "$1" && ! cmp -s "$1" "$2"; }
-is_idle() { ! v4l2-ctl -d "$1" --get-fmt-video >/dev/null; }
+is_longer() { (($(stat -c %s "$1") > $2)); }
 control() { v4l2-ctl -d $camera -c "$1"; }
 
-# Plays a camera that vivid can't be: sends the files, in turn and for ever, through a second loopback device.
-relay() { # FOURCC FILE...
-    exec 5>$relay
-    v4l2-ctl -d $relay --set-fmt-video-out="width=320,height=180,pixelformat=$1"
+# Plays a camera that vivid can't be: sends the files, in turn and for ever, through another loopback device.
+feed() { # FOURCC FILE...
+    exec 5>"$relay"
+    v4l2-ctl -d "$relay" --set-fmt-video-out="width=320,height=180,pixelformat=$1"
     dd if="$2" bs=1M status=none >&5
     while true; do for file in "${@:2}"; do
         sleep 0.2 5>&-
@@ -70,7 +70,7 @@ relay() { # FOURCC FILE...
 }
 
 modprobe vivid node_types=0x1 num_inputs=1 input_types=0 vid_cap_nr=0
-modprobe v4l2loopback video_nr=10,11 exclusive_caps=1,0
+modprobe v4l2loopback video_nr=10,11,12 exclusive_caps=1,0,0
 v4l2-ctl -d $camera -v width=320,height=180,pixelformat=YUYV -c osd_text_mode=1
 grab $camera camera.yuyv
 small=(--input "$camera" --size 320x180 --fps 5)
@@ -82,7 +82,7 @@ start first "${small[@]}"
 eventually picture first.yuyv
 eventually another_picture second.yuyv first.yuyv
 v4l2-ctl -d $loopback --info --get-fmt-video >reader.log
-refused busy "${small[@]}" --loopback $relay
+refused busy "${small[@]}" --loopback /dev/video11
 refused second-writer --input sim --size 320x180 --loopback $loopback
 for _ in 1 2 3 4 5; do
     control inject_v4l2_buf_flag_error=1
@@ -96,14 +96,19 @@ echo vivid.0 >$vivid/bind
 control osd_text_mode=1
 eventually picture replugged.yuyv
 
-# A reader stays attached while the daemon is away, which pins the format.
-exec 4<$loopback
+# A reader stays attached while the daemon is away, which pins the format, and gets frames again when it is back.
+v4l2-ctl -d $loopback --stream-mmap --stream-to=/run/held.yuyv >/dev/null 2>&1 &
+reader=$!
+eventually test -s /run/held.yuyv
 stop
 refused other-size --input $camera --loopback $loopback
 control y_cbcr_encoding=2,quantization=1 # BT.709, full range
 control percentage_of_dropped_buffers=100
-start restarted "${small[@]}" 4<&-
-exec 4<&-
+start restarted "${small[@]}"
+held=$(stat -c %s /run/held.yuyv)
+eventually is_longer /run/held.yuyv $((held + 500000))
+kill $reader
+wait $reader || true
 eventually no_signal stalled.yuyv
 control percentage_of_dropped_buffers=0
 eventually picture recoloured.yuyv
@@ -111,16 +116,15 @@ control percentage_of_dropped_buffers=100
 eventually no_signal stalled.yuyv
 stop
 
+number=11
 for format in MJPG UYVY; do
+    relay=/dev/video$((number++))
     head -c "$(($(stat -c %s bars.$format) / 2))" bars.$format >short.$format
-    relay $format bars.$format short.$format
-    start $format --input $relay
+    feed $format bars.$format short.$format
+    start $format --input "$relay"
     eventually picture $format.yuyv
     [ $format = MJPG ] || ffmpeg -nostdin -v error -f v4l2 -i $loopback -frames:v 1 -c copy -f rawvideo ffmpeg.yuyv
     stop
     kill $feeder
-    wait $feeder || true
-    # The feeder's last child may still hold the device.
-    eventually is_idle $relay
 done
 echo "$SECONDS s: done"

@@ -8,24 +8,25 @@ use crate::frame::{Colour, Frame, Matrix, PixelFormat};
 
 /// Holds the rows that conversions work in.
 pub struct Converter {
-    chroma: [Vec<[u8; 2]>; 2],
+    rows: [Vec<[u8; 2]>; 3],
 }
 
 impl Converter {
     pub fn new(width: usize) -> Self {
-        Self { chroma: [(); 2].map(|()| vec![[0; 2]; width / 2]) }
+        Self { rows: [(); 3].map(|()| vec![[0; 2]; width / 2]) }
     }
 
     /// Writes limited-range BT.601, which is what readers of a webcam assume, whatever the device says.
     pub fn write_yuyv(&mut self, frame: &Frame, yuyv: &mut [u8], stride: usize) {
         let recolour = Recolour::to_limited_601(frame.colour);
-        for (y, (luma, row)) in frame.rows(0).zip(yuyv.chunks_mut(stride)).enumerate() {
-            let chroma = chroma_row(frame, y, &mut self.chroma[0]);
-            let pairs = row.as_chunks_mut().0.iter_mut().zip(luma.as_chunks().0).zip(chroma);
-            match &recolour {
-                None => pairs.for_each(|((to, &[y0, y1]), &[u, v])| *to = [y0, u, y1, v]),
-                Some(recolour) => pairs.for_each(|((to, &luma), &chroma)| *to = recolour.apply(luma, chroma)),
+        let [spare, new_luma, new_chroma] = &mut self.rows;
+        for (y, (mut luma, row)) in frame.rows(0).zip(yuyv.chunks_mut(stride)).enumerate() {
+            let mut chroma = chroma_row(frame, y, spare);
+            if let Some(recolour) = &recolour {
+                recolour.row(luma.as_chunks().0, chroma, new_luma, new_chroma);
+                (luma, chroma) = (new_luma.as_flattened(), &new_chroma[..]);
             }
+            interleave(luma, chroma.as_flattened(), row.as_chunks_mut().0);
         }
     }
 
@@ -34,7 +35,7 @@ impl Converter {
     pub fn write_nv12(&mut self, frame: &Frame, nv12: &mut Frame) {
         let width = frame.layout().width() & !1;
         nv12.rows_mut(0).zip(frame.rows(0)).for_each(|(to, from)| to[..width].copy_from_slice(&from[..width]));
-        let [upper, lower] = &mut self.chroma;
+        let [upper, lower, _] = &mut self.rows;
         for (y, row) in nv12.rows_mut(1).enumerate() {
             let (upper, lower) = (chroma_row(frame, 2 * y, upper), chroma_row(frame, 2 * y + 1, lower));
             let samples = upper.as_flattened().iter().zip(lower.as_flattened());
@@ -52,9 +53,7 @@ fn chroma_row<'a>(frame: &'a Frame, y: usize, spare: &'a mut [[u8; 2]]) -> &'a [
     match format {
         PixelFormat::Nv12 | PixelFormat::Nv16 => return &row(1).as_chunks().0[..spare.len()],
         PixelFormat::Grey => spare.fill([128; 2]),
-        PixelFormat::I420 | PixelFormat::I422 => {
-            spare.iter_mut().zip(row(1).iter().zip(row(2))).for_each(|(to, (&u, &v))| *to = [u, v]);
-        }
+        PixelFormat::I420 | PixelFormat::I422 => interleave(row(1), row(2), spare),
         PixelFormat::I444 => {
             let pairs = row(1).as_chunks().0.iter().zip(row(2).as_chunks().0);
             spare.iter_mut().zip(pairs).for_each(|(to, (&[u0, u1], &[v0, v1]))| *to = [mean(u0, u1), mean(v0, v1)]);
@@ -63,37 +62,54 @@ fn chroma_row<'a>(frame: &'a Frame, y: usize, spare: &'a mut [[u8; 2]]) -> &'a [
     spare
 }
 
+fn interleave(first: &[u8], second: &[u8], pairs: &mut [[u8; 2]]) {
+    pairs.iter_mut().zip(first.iter().zip(second)).for_each(|(to, (&a, &b))| *to = [a, b]);
+}
+
 fn mean(a: u8, b: u8) -> u8 {
     (u16::from(a) + u16::from(b)).div_ceil(2) as u8
 }
 
-/// A change of matrix and range, in fixed point. Grey stays grey, so chroma doesn't depend on luma.
+/// A change of matrix and range. Grey stays grey, so chroma doesn't depend on luma.
+///
+/// It is held as a correction to each level, measured from 128. Corrections are small, so all the work fits 16-bit lanes.
 struct Recolour {
+    /// In 1024ths, and less than a quarter.
     gains: [[i16; 3]; 3],
-    black: i16,
+    /// Of mid-grey's luma, in 64ths of a level.
+    shift: i16,
 }
 
 impl Recolour {
-    const BITS: u32 = 14;
-
     /// `None` if there is nothing to change.
     fn to_limited_601(from: Colour) -> Option<Self> {
         let (source, target) = (from_rgb(from), from_rgb(Colour { matrix: Matrix::Bt601, full_range: false }));
         if source == target {
             return None;
         }
-        let change = target * source.try_inverse()? * f64::from(1 << Self::BITS);
-        let gains = [0, 1, 2].map(|row| [0, 1, 2].map(|column| change[(row, column)].round() as i16));
-        Some(Self { gains, black: if from.full_range { 0 } else { 16 } })
+        let change = target * source.try_inverse()?;
+        let mid_grey = 16.0 + change[(0, 0)] * if from.full_range { 128.0 } else { 112.0 };
+        let correction = (change - Matrix3::identity()) * 1024.0;
+        let gains = [0, 1, 2].map(|row| [0, 1, 2].map(|column| correction[(row, column)].round() as i16));
+        Some(Self { gains, shift: ((mid_grey - 128.0) * 64.0).round() as i16 })
     }
 
-    #[inline(always)]
-    fn apply(&self, [y0, y1]: [u8; 2], [u, v]: [u8; 2]) -> [u8; 4] {
-        let times = |gain: i16, level: u8, zero: i16| i32::from(gain) * i32::from(i16::from(level) - zero);
-        let [y, u, v] = self.gains.map(|[_, from_u, from_v]| times(from_u, u, 128) + times(from_v, v, 128));
-        let level = |sum: i32, zero: i32| (((sum + (1 << (Self::BITS - 1))) >> Self::BITS) + zero).clamp(0, 255) as u8;
-        let luma = |own| level(times(self.gains[0][0], own, self.black) + y, 16);
-        [luma(y0), level(u, 128), luma(y1), level(v, 128)]
+    fn row(&self, luma: &[[u8; 2]], chroma: &[[u8; 2]], new_luma: &mut [[u8; 2]], new_chroma: &mut [[u8; 2]]) {
+        let Self { gains: [[yy, yu, yv], [_, uu, uv], [_, vu, vv]], shift } = *self;
+        let split = |pair| {
+            let word = u16::from_le_bytes(pair);
+            ((word & 0xff) as i16 - 128, (word >> 8) as i16 - 128)
+        };
+        let times = |gain: i16, level: i16| gain.wrapping_mul(level) >> 4;
+        let correct = |level: i16, correction: i16| (level + 128 + ((correction + 32) >> 6)).clamp(0, 255) as u16;
+        let rows = luma.iter().zip(chroma).zip(new_luma.iter_mut().zip(new_chroma));
+        for ((&luma, &chroma), (new_luma, new_chroma)) in rows {
+            let ((left, right), (u, v)) = (split(luma), split(chroma));
+            let y = |level| correct(level, times(yy, level) + times(yu, u) + times(yv, v) + shift);
+            *new_luma = (y(left) | y(right) << 8).to_le_bytes();
+            let (u, v) = (correct(u, times(uu, u) + times(uv, v)), correct(v, times(vu, u) + times(vv, v)));
+            *new_chroma = (u | v << 8).to_le_bytes();
+        }
     }
 }
 
@@ -149,6 +165,21 @@ mod tests {
                         _ => sample(&frame, 1 + i / 2 % 2, [i / 4 * 2, y], [2, 1]),
                     };
                     prop_assert!((f64::from(level) - expected).abs() <= 0.5);
+                }
+            }
+        }
+
+        #[test]
+        fn recolouring_agrees_with_floating_point(mut frame in any_frame(), matrix in 0..3_usize, full_range: bool) {
+            let plain = yuyv(&frame, 160);
+            frame.colour = Colour { matrix: [Matrix::Bt601, Matrix::Bt709, Matrix::Bt2020][matrix], full_range };
+            let change = from_rgb(Colour::default()) * from_rgb(frame.colour).try_inverse().unwrap();
+            let zero = |black| Vector3::new(black, 128.0, 128.0);
+            for (from, to) in plain.chunks(4).zip(yuyv(&frame, 160).chunks(4)).take(frame.layout().width() / 2) {
+                for pixel in [[0, 1, 3], [2, 1, 3]] {
+                    let [from, to] = [from, to].map(|pair| Vector3::from(pixel.map(|byte| f64::from(pair[byte]))));
+                    let exact = change * (from - zero(if full_range { 0.0 } else { 16.0 })) + zero(16.0);
+                    prop_assert!((to - exact.map(|level| level.clamp(0.0, 255.0))).amax() < 0.75);
                 }
             }
         }

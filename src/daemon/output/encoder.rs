@@ -185,7 +185,8 @@ impl Encoder {
                 pool.fill(|nv12| converter.write_nv12(frame, nv12)).ok_or_else(|| Cause::new("it kept a frame"))?.0
             }
         };
-        if keyframe {
+        // The first frame is a keyframe anyway, and hardware takes no commands before it.
+        if keyframe && !self.last_time.is_zero() {
             self.force_keyframe();
         }
         // The first frame after "no signal" was captured before the last "no signal" was shown.
@@ -225,4 +226,37 @@ fn suits_encoders(layout: &Layout) -> bool {
     let unpadded = layout.planes().iter().all(|plane| plane.stride == plane.row_bytes() && plane.stride % 4 == 0);
     let even = (layout.width() | layout.height()).is_multiple_of(2);
     matches!(layout.format(), PixelFormat::I420 | PixelFormat::Nv12) && unpadded && even
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::frame::Colour;
+
+    fn stream() -> Stream {
+        Stream::new(Layout::packed(PixelFormat::Nv16, 34, 19).unwrap(), Colour::default(), 30.0, None)
+    }
+
+    #[test]
+    fn a_hardware_encoder_that_cannot_encode_gives_way_to_x264() {
+        init().unwrap();
+        let useless = element("identity", &[]).unwrap().type_();
+        for name in ["nvvidconv", "nvv4l2h264enc"] {
+            gst::Element::register(None, name, gst::Rank::NONE, useless).unwrap();
+        }
+        assert_eq!(Plan::choose(&stream(), None).unwrap().kind, Kind::X264);
+    }
+
+    #[test]
+    fn each_frame_comes_out_before_the_next_goes_in_with_its_time() {
+        init().unwrap();
+        let (plan, (deliver, pictures)) = (Plan { kind: Kind::X264, kbits: 500, source: stream().video }, bounded(1));
+        let mut encoder = Encoder::new(&plan, move |picture| _ = deliver.send(picture)).unwrap();
+        let frame = Arc::new(Frame::new(plan.source.layout));
+        for (millis, keyframe) in [(7000, true), (7033, false), (7100, true), (7133, false)] {
+            encoder.encode(&frame, Duration::from_millis(millis), keyframe).unwrap();
+            let Picture { buffer, time } = pictures.recv().unwrap();
+            assert_eq!((time.mseconds(), !buffer.flags().contains(gst::BufferFlags::DELTA_UNIT)), (millis, keyframe));
+        }
+    }
 }

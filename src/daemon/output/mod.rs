@@ -51,7 +51,10 @@ pub fn run(
 ) {
     let mut health = Health::default();
     let (mut deadline, mut last_frame) = (Duration::ZERO, now());
-    while !stop.is_raised() {
+    let mut stopping = false;
+    // The last round shows "no signal", or a reader that stays attached would be left with a stale picture.
+    while !stopping {
+        stopping = stop.is_raised();
         let frame = frames.receive(deadline, stop);
         let arrival = now();
         let (picture, time) = frame.as_ref().map_or((&standby.picture, arrival), |frame| (frame, frame.time));
@@ -114,9 +117,11 @@ mod tests {
                 assert_eq!(shown.iter().find(|&level| level != 0), Some(level));
             }
             assert_eq!(shown.iter().take(2).collect::<Vec<_>>(), [0, 0]);
+            sender.send(picture(3));
+            assert_eq!(shown.iter().find(|&level| level != 0), Some(3));
             stop.raise();
-            drop(shown);
+            assert_eq!(shown.iter().last(), Some(0));
         });
-        assert_eq!((counts.written.get(), counts.dropped.get()), (1, 1));
+        assert_eq!((counts.written.get(), counts.dropped.get()), (2, 1));
     }
 }
