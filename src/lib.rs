@@ -4,6 +4,7 @@ pub mod backend;
 pub mod daemon;
 mod error;
 pub mod eval;
+pub mod flow;
 pub mod frame;
 pub mod media;
 pub mod mesh;

@@ -118,14 +118,23 @@ class DataTerm(nn.Module):
 
 class Solve(nn.Module):
     """Jacobi sweeps over the data term and a robust smoothness term, which links each vertex to its neighbours. If
-    `accelerated`, the sweeps carry momentum, as in Chebyshev's method, and reach about the square of their number."""
+    `accelerated`, the sweeps carry momentum, as in Chebyshev's method, so their reach grows with their number and not
+    with its root. `strength`, `scale` and `steering` are where learning starts."""
 
-    def __init__(self, sweeps: int, penalty: Penalty, strength: float, scale: float, accelerated: bool = False) -> None:
+    def __init__(
+        self,
+        sweeps: int,
+        penalty: Penalty,
+        strength: float,
+        scale: float,
+        steering: float = 0,
+        accelerated: bool = False,
+    ) -> None:
         super().__init__()
         self.sweeps, self.penalty = sweeps, penalty
         self.strength = logarithm(strength)
         self.scale = logarithm(scale)
-        self.steering = nn.Parameter(torch.tensor(1.5))
+        self.steering = nn.Parameter(torch.tensor(float(steering)))
         self.step = nn.Parameter(torch.tensor(1.0))
         self.momentum = nn.Parameter(torch.tensor(1.5)) if accelerated else None
 

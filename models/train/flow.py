@@ -115,7 +115,7 @@ class Flow(nn.Module):
         self.still = nn.Buffer(torch.zeros(1, 2, *grids[0]), persistent=False)
 
     def responses(self, luma: Tensor) -> list[Tensor]:
-        """The filter responses of every level, coarsest first, scaled to a mean size of one so that contrast cancels."""
+        """The filter responses of every level, coarsest first. Their mean size is one, so contrast cancels."""
         pyramid = [energy.log_luma(luma)]
         while len(pyramid) < len(LEVELS):
             pyramid.insert(0, F.conv2d(energy.with_edges(pyramid[0], 1), energy.HALVING[None, None], stride=2))

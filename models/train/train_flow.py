@@ -64,7 +64,10 @@ def train(training: list[Path], validation: list[Path], steps: int, checkpoint: 
 
     def loss() -> Tensor:
         chosen, flips = torch.randint(len(pairs), [BATCH]), clips.coin_flips()
-        batch, truth = clips.mirrored(pairs[chosen].float(), [], [], flips), clips.mirrored(truths[chosen], [0], [1], flips)
+        batch, truth = (
+            clips.mirrored(pairs[chosen].float(), [], [], flips),
+            clips.mirrored(truths[chosen], [0], [1], flips),
+        )
         # A scene cut: there is no flow to find, and the confidence must say so.
         cut = (torch.rand(BATCH, 1, 1, 1) < 0.05).float()
         batch[:, 1:] = batch[:, 1:].lerp(batch[:, 1:].roll(1, 0), cut)

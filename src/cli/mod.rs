@@ -1,6 +1,7 @@
 //! The command line: one file for each subcommand.
 
 mod eval;
+mod flow;
 mod gpu_check;
 mod options;
 mod run;
@@ -30,6 +31,8 @@ enum Command {
     Stabilize(stabilize::Args),
     /// Measure how well a video was stabilized, by any tool
     Eval(eval::Args),
+    /// Find the dense optical flow between two pictures
+    Flow(flow::Args),
     /// Simulate a shaky video and its stable twin, with the exact truth
     Sim(sim::Args),
     /// Stabilize a camera live, to a loopback device and an RTSP stream
@@ -42,6 +45,7 @@ fn run(command: Command) -> anyhow::Result<()> {
     match command {
         Command::Stabilize(args) => stabilize::run(args),
         Command::Eval(args) => eval::run(args),
+        Command::Flow(args) => flow::run(args),
         Command::Sim(args) => sim::run(args),
         Command::Run(args) => run::run(args),
         Command::GpuCheck(args) => gpu_check::run(args),

@@ -54,6 +54,12 @@ impl Destination {
         &self.path
     }
 
+    /// The file that this will create or replace, by its one true name. `None` for a stream or a device.
+    pub fn target(&self) -> Option<PathBuf> {
+        let Kind::File { target, .. } = &self.kind else { return None };
+        Some(folder(target).canonicalize().ok()?.join(target.file_name()?))
+    }
+
     /// The file to remove if the process is about to end without running destructors.
     pub fn temporary_path(&self) -> Option<&Path> {
         match &self.kind {
