@@ -107,7 +107,7 @@ fn the_shim_compiles_for_each_tensorrt_and_links_none() {
     for family in ["8", "10", "11", "rtx"] {
         let shim = built(&format!("shims/libevenkeel-tensorrt-{family}.so"));
         if family == "8" && !shim.exists() {
-            skipped("the shim for TensorRT 8, whose headers are in no registry: set TENSORRT_INCLUDE to them");
+            skipped("the shim for TensorRT 8, whose headers are not installed: set TENSORRT_INCLUDE to them");
             continue;
         }
         let list = |tool: &str, flags: &[&str], file: &Path| {
