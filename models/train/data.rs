@@ -3,7 +3,7 @@
 //! Files other than videos are bare little-endian `f32`, frame after frame; `clips.py` has their shapes.
 
 use std::fs::File;
-use std::io::{BufWriter, Write};
+use std::io::BufWriter;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -12,7 +12,7 @@ use clap::Parser;
 use evenkeel::backend::{Backend, Request};
 use evenkeel::media::{Ratio, Reader, Video, Y4mWriter};
 use evenkeel::models::{Models, WORKING_HEIGHT, WORKING_WIDTH};
-use evenkeel::sim::{Options, Photos, Simulation, View};
+use evenkeel::sim::{Options, Photos, Simulation, Split, View};
 use evenkeel::stabilizer::Timings;
 use evenkeel::stabilizer::basis::{Basis, Projector};
 use evenkeel::stabilizer::margin::Margin;
@@ -27,43 +27,66 @@ const DENSE_STEPS: usize = 2;
 enum Job {
     /// Renders short clips (.y4m) with the first steps' dense flow (.flow) and the background's motion (.scene)
     Render {
-        dir: PathBuf,
-        first_seed: u64,
-        count: u64,
-        frames: usize,
+        #[command(flatten)]
+        clips: Clips,
         #[arg(long)]
         photos: Option<PathBuf>,
     },
     /// Writes the trajectories of both cameras (.path, .stable), without rendering
-    Fly { dir: PathBuf, first_seed: u64, count: u64, frames: usize },
+    Fly {
+        #[command(flatten)]
+        clips: Clips,
+    },
     /// Runs the estimator over videos. Writes MCC's inputs (.mcc) and the trajectory (.path) of each into DIR
     Measure { models: PathBuf, dir: PathBuf, videos: Vec<PathBuf> },
     /// Writes the margin's limits and walls for common picture shapes and every crop (.margins)
     Margins { name: PathBuf },
 }
 
+/// The first seeds of one part of the benchmark.
+#[derive(clap::Args)]
+struct Clips {
+    dir: PathBuf,
+    split: Split,
+    count: usize,
+    frames: usize,
+    /// The benchmark's own conditions, in place of a mix of hard ones
+    #[arg(long)]
+    plain: bool,
+}
+
+impl Clips {
+    /// Makes each clip that has no `last` file yet.
+    fn make(&self, last: &str, make: impl Fn(Options, &Path) -> Result<()> + Sync) -> Result<()> {
+        std::fs::create_dir_all(&self.dir)?;
+        self.split.seeds().take(self.count).par_bridge().try_for_each(|seed| {
+            let options = if self.plain { Options::benchmark(seed) } else { Options::hard(seed) };
+            let name = self.dir.join(seed.to_string());
+            if name.with_extension(last).exists() { Ok(()) } else { make(Options { frames: self.frames, ..options }, &name) }
+        })
+    }
+}
+
 fn main() -> Result<()> {
     match Job::parse() {
-        Job::Render { dir, first_seed, count, frames, photos } => {
+        Job::Render { clips, photos } => {
             let photos = photos.as_deref().map(Photos::load).transpose()?.map(Arc::new);
-            (first_seed..first_seed + count).into_par_iter().try_for_each(|seed| {
-                let photos = photos.clone().filter(|_| seed % 2 == 0);
-                let options = Options { width: WORKING_WIDTH, height: WORKING_HEIGHT, photos, ..Options::hard(seed) };
-                render(options, frames, &dir.join(seed.to_string()))
+            clips.make("scene", |options, name| {
+                let photos = photos.clone().filter(|_| options.seed % 2 == 0);
+                render(Options { width: WORKING_WIDTH, height: WORKING_HEIGHT, photos, ..options }, name)
             })
         }
-        Job::Fly { dir, first_seed, count, frames } => (first_seed..first_seed + count)
-            .into_par_iter()
-            .try_for_each(|seed| fly(seed, frames, &dir.join(seed.to_string()))),
+        Job::Fly { clips } => clips.make("stable", fly),
         Job::Measure { models, dir, videos } => {
             let models = Models::load(&models)?;
+            std::fs::create_dir_all(&dir)?;
             videos.par_iter().try_for_each(|video| measure(&models, video, &dir))
         }
         Job::Margins { name } => margins(&name),
     }
 }
 
-fn render(options: Options, frames: usize, name: &Path) -> Result<()> {
+fn render(options: Options, name: &Path) -> Result<()> {
     // Routes all begin alike, so each clip is cut from a later moment.
     let first = 30 + options.seed as usize % 97 * 3;
     let video = Video::new(
@@ -72,16 +95,16 @@ fn render(options: Options, frames: usize, name: &Path) -> Result<()> {
     );
     let simulation = Simulation::new(options)?;
     let mut writer = Y4mWriter::new(BufWriter::new(File::create(name.with_extension("y4m"))?), &video)?;
-    let (mut flow, mut scene) = (Floats::create(name, "flow")?, Floats::create(name, "scene")?);
-    for index in first..first + frames {
+    let (mut flow, mut scene) = (Floats::new(name, "flow"), Floats::new(name, "scene"));
+    for index in first..first + simulation.options().frames {
         let frame = simulation.render(View::Shaky, index);
         writer.write(&Frame::from_bytes(video.layout, frame.plane(0), frame.time)?)?;
         let shares = simulation.background(View::Shaky, index);
         scene.write(
             shares.iter().flat_map(|&[x, y]| [x * WORKING_WIDTH as f32, y * WORKING_HEIGHT as f32]).map(f64::from),
-        )?;
+        );
         if (1..=DENSE_STEPS).contains(&(index - first)) {
-            flow.write(simulation.flow(View::Shaky, index).vectors.into_iter().flatten().map(f64::from))?;
+            flow.write(simulation.flow(View::Shaky, index).vectors.into_iter().flatten().map(f64::from));
         }
     }
     writer.finish()?;
@@ -89,18 +112,18 @@ fn render(options: Options, frames: usize, name: &Path) -> Result<()> {
     scene.finish()
 }
 
-fn fly(seed: u64, frames: usize, name: &Path) -> Result<()> {
-    let (width, height) = [(640, 360), (640, 360), (640, 480), (360, 640)][seed as usize % 4];
-    let simulation = Simulation::new(Options { width, height, dropped: 0.0, ..Options::hard(seed) })?;
+fn fly(options: Options, name: &Path) -> Result<()> {
+    let (width, height) = [(640, 360), (640, 360), (640, 480), (360, 640)][options.seed as usize % 4];
+    let simulation = Simulation::new(Options { width, height, dropped: 0.0, ..options })?;
     let basis = Basis::new(&simulation.layout());
     let vertices = Projector::new(&basis, mesh::vertices().map(|vertex| basis.to_working(vertex)).collect());
     for (view, extension) in [(View::Shaky, "path"), (View::Stable, "stable")] {
-        let mut file = Floats::create(name, extension)?;
-        for index in 0..frames {
+        let mut file = Floats::new(name, extension);
+        for index in 0..simulation.options().frames {
             let moved = simulation.background(view, index);
             let modes =
                 vertices.project(|vertex, _| basis.to_working(moved[vertex].map(|share| 0.5 + f64::from(share))));
-            file.write_motion(&basis, &Motion { modes, trust: 1.0, interval_s: 1.0 / simulation.options().fps })?;
+            file.write_motion(&basis, &Motion { modes, trust: 1.0, interval_s: 1.0 / simulation.options().fps });
         }
         file.finish()?;
     }
@@ -114,46 +137,49 @@ fn measure(models: &Models, video: &Path, dir: &Path) -> Result<()> {
     let basis = Basis::new(&layout);
     let mut estimator = Estimator::new(&basis, &backend)?;
     let name = dir.join(video.file_name().unwrap_or_default());
-    let (mut inputs, mut path) = (Floats::create(&name, "mcc")?, Floats::create(&name, "path")?);
+    let (mut inputs, mut path) = (Floats::new(&name, "mcc"), Floats::new(&name, "path"));
     let mut frame = Frame::new(layout);
     while reader.read(&mut frame)? {
         let motion = estimator.measure(&mut backend, (0, &frame.view()), interval_s, &mut Timings::default())?;
-        inputs.write(estimator.mcc_input().iter().map(|&value| value.into()))?;
-        path.write_motion(&basis, &motion)?;
+        inputs.write(estimator.mcc_input().iter().map(|&value| value.into()));
+        path.write_motion(&basis, &motion);
     }
     inputs.finish()?;
     path.finish()
 }
 
 fn margins(name: &Path) -> Result<()> {
-    let mut file = Floats::create(name, "margins")?;
+    let mut file = Floats::new(name, "margins");
     for height in [540, 720, 900] {
         let basis = Basis::new(&Layout::packed(PixelFormat::Grey, 960, height)?);
         for crop in (70..=98).map(|percent| f64::from(percent) / 100.0) {
             let margin = Margin::new(&basis, crop);
-            file.write([basis.size().y, crop])?;
-            file.write([margin.limits()].into_iter().chain(margin.main_walls()).flatten().copied())?;
+            file.write([basis.size().y, crop]);
+            file.write([margin.limits()].into_iter().chain(margin.main_walls()).flatten().copied());
         }
     }
     file.finish()
 }
 
-struct Floats(BufWriter<File>);
+/// A file that appears whole or not at all, so that an interrupted job can go on.
+struct Floats(PathBuf, Vec<f32>);
 
 impl Floats {
-    fn create(name: &Path, extension: &str) -> Result<Self> {
-        Ok(Self(BufWriter::new(File::create(name.with_extension(extension))?)))
+    fn new(name: &Path, extension: &str) -> Self {
+        Self(name.with_extension(extension), Vec::new())
     }
 
-    fn write(&mut self, values: impl IntoIterator<Item = f64>) -> Result<()> {
-        Ok(values.into_iter().try_for_each(|value| self.0.write_all(&(value as f32).to_le_bytes()))?)
+    fn write(&mut self, values: impl IntoIterator<Item = f64>) {
+        self.1.extend(values.into_iter().map(|value| value as f32));
     }
 
-    fn write_motion(&mut self, basis: &Basis, motion: &Motion) -> Result<()> {
+    fn write_motion(&mut self, basis: &Basis, motion: &Motion) {
         self.write([basis.size().y, motion.interval_s, motion.trust].into_iter().chain(motion.modes.iter().copied()))
     }
 
-    fn finish(mut self) -> Result<()> {
-        Ok(self.0.flush()?)
+    fn finish(self) -> Result<()> {
+        let partial = self.0.with_extension("partial");
+        std::fs::write(&partial, bytemuck::cast_slice(&self.1))?;
+        Ok(std::fs::rename(partial, self.0)?)
     }
 }

@@ -10,8 +10,8 @@ from tst import Outlook, Setup, Tst
 
 RIGID = 3
 SWAY_TICKS = 7.5  # The Gaussian that parts sway from intended motion, at about 0.75 Hz.
-# What goes unnoticed: the RMS of zoom, and nearly the most of stretch with shear, and of bending.
-PUMPING, DISTORTION, BEND = 0.19, 0.25, 0.15
+# What goes unnoticed: the mean and the RMS of zoom, and nearly the most of stretch with shear, and of bending.
+ZOOM, PUMPING, DISTORTION, BEND = 0.09, 0.21, 0.31, 0.21
 
 
 @dataclass
@@ -104,6 +104,7 @@ def figures(flight: Flight, batch: Batch) -> dict[str, Tensor]:
         "jitter": after.mean(1) / before.mean(1),
         "jolt": highest(after, 0.04) / highest(before, 0.04),
         "sway": (sway(flight.velocity, batch) + 0.02) / (sway(scene, batch) + 0.02),
+        "zoom": flight.correction[:, 3].mean(1).abs() / ZOOM,
         "pumping": squares[:, 3].mean(1).sqrt() / PUMPING,
         "distortion": highest(squares[:, 4:6].sum(1).sqrt(), 0.1) / DISTORTION,
         "bend": highest(squares[:, HOMOGRAPHY:].sum(1).sqrt(), 0.1) / BEND,
@@ -146,7 +147,7 @@ def pilot(flight: Flight, batch: Batch) -> dict[str, Tensor]:
     return {name: fault * (batch.pan_end > 0) for name, fault in faults.items()}
 
 
-VIEWER = {"jitter": 1.0, "sway": 0.9, "jolt": 0.25}
+VIEWER = {"jitter": 1.0, "sway": 0.55, "jolt": 0.2}
 PAPER = {"neighbour": 0.01, "magnitude": 0.03, "tendency": 0.02}
 
 
@@ -156,6 +157,6 @@ def loss(flight: Flight, batch: Batch, weights: dict[str, float]) -> Tensor:
     total = off_centre(flight, batch) + 3 * torch.stack(list(pilot(flight, batch).values())).sum(0)
     for name, weight in weights.items():
         total = total + weight * terms[name]
-    for name in ("pumping", "distortion", "bend"):
+    for name in ("zoom", "pumping", "distortion", "bend"):
         total = total + 0.02 * seen[name] + 0.3 * F.softplus(seen[name] - 1, beta=8)
     return total.mean()

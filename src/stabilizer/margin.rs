@@ -10,9 +10,9 @@ pub const MAIN_WALLS: usize = 12;
 
 /// The most zoom, stretch, shear and perspective, and the most of each bending mode, in lengths of the long side.
 /// More would be seen as pumping or rubber.
-const SHAPE_LIMITS: [f64; 6] = [0.007, 0.004, 0.004, 0.008, 0.008, 0.001];
+const SHAPE_LIMITS: [f64; 6] = [0.007, 0.005, 0.005, 0.008, 0.008, 0.0018];
 /// The most of all bending modes together.
-const BENDING_LIMIT: f64 = 0.0025;
+const BENDING_LIMIT: f64 = 0.004;
 /// The most that one mode, and all that are not rigid, may stretch or skew any cell. At 1 a cell could fold.
 const MODE_STRAIN: f64 = 0.08;
 const TOTAL_STRAIN: f64 = 0.5;
