@@ -5,6 +5,7 @@ from pathlib import Path
 import numpy as np
 import torch
 from layers import COLUMNS, ROWS, WORKING_HEIGHT, WORKING_WIDTH
+from mcc import PLANES
 from torch import Tensor
 
 
@@ -33,7 +34,7 @@ def scene_motion(clip: Path) -> Tensor:
 
 def mcc_inputs(clip: Path) -> Tensor:
     """[frames, planes, ROWS, COLUMNS]: what the estimator gave MCC."""
-    return floats(clip.with_suffix(".mcc"), 6, ROWS, COLUMNS)
+    return floats(clip.with_suffix(".mcc"), sum(PLANES), ROWS, COLUMNS)
 
 
 def mirrored(planes: Tensor, across: list[int], down: list[int], flips: tuple[bool, bool]) -> Tensor:

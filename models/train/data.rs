@@ -62,7 +62,11 @@ impl Clips {
         self.split.seeds().take(self.count).par_bridge().try_for_each(|seed| {
             let options = if self.plain { Options::benchmark(seed) } else { Options::hard(seed) };
             let name = self.dir.join(seed.to_string());
-            if name.with_extension(last).exists() { Ok(()) } else { make(Options { frames: self.frames, ..options }, &name) }
+            if name.with_extension(last).exists() {
+                Ok(())
+            } else {
+                make(Options { frames: self.frames, ..options }, &name)
+            }
         })
     }
 }

@@ -5,7 +5,7 @@ from layers import COLUMNS, ROWS, Resample, add_channels
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-PLANES = [2, 1, 2, 1]  # The input: flow, confidence, what the homography leaves of the flow, and belief.
+PLANES = [2, 1, 1, 2, 1]  # The input: flow, confidence, correlation, what the homography leaves of the flow, and belief.
 REACHES = [0.5, 1.5, 4.0, 12.0]  # The widths of the Gaussians that gather a vertex's motion, in cells.
 
 
@@ -55,7 +55,7 @@ class Mcc(nn.Module):
     def __init__(self) -> None:
         super().__init__()
         sizes = [(ROWS >> level, COLUMNS >> level) for level in range(3)]
-        self.down = nn.ModuleList([block(10, 12), block(12, 24, 2), block(24, 32, 2)])
+        self.down = nn.ModuleList([block(11, 12), block(12, 24, 2), block(24, 32, 2)])
         self.attention = SpatialAttention(32, sizes[2])
         self.middle = block(32, 24)
         self.up = nn.ModuleList([Resample(sizes[2], sizes[1]), Resample(sizes[1], sizes[0])])
@@ -66,11 +66,11 @@ class Mcc(nn.Module):
         self.gather_across = nn.Buffer(gaussians(COLUMNS).transpose(1, 2).contiguous(), persistent=False)
 
     def forward(self, planes: Tensor, state: Tensor) -> tuple[Tensor, Tensor]:
-        flow, confidence, left, belief = planes.split(PLANES, 1)
+        flow, confidence, unchanged, left, belief = planes.split(PLANES, 1)
         confidence = confidence.clamp(0, 1)
         last, last_trust = state.split([2, 1], 1)
         lengths = [log_length(x) for x in (flow, left, left - last, last)]
-        x = torch.cat([squash(left), *lengths, confidence, (confidence + 1e-3).log() * 0.3, belief, last_trust], 1)
+        x = torch.cat([squash(left), *lengths, confidence, (confidence + 1e-3).log() * 0.3, unchanged, belief, last_trust], 1)
         skips = []
         for down in self.down:
             x = down(x)

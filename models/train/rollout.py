@@ -53,7 +53,7 @@ def tame(gradient: Tensor) -> Tensor:
     """Bouncing between slanted walls is chaotic, so a violent clip's gradient grows without bound on its way back
     through time. No clip's may be much larger than is usual in the batch."""
     size = gradient.square().sum((1, 2), keepdim=True).sqrt() + 1e-12
-    return gradient * (3 * size.median() / size).clamp(max=1)
+    return gradient * (6 * size.median() / size).clamp(max=1)
 
 
 def fly(network: Tst, batch: Batch, training: bool = False) -> Flight:
@@ -97,7 +97,7 @@ def figures(flight: Flight, batch: Batch) -> dict[str, Tensor]:
     scene = batch.velocity[..., : flight.velocity.shape[2]]
     before, ticks = jitter(scene, batch), batch.ticks[:, :1, 0]
     # No warp removes parallax, blur or a tracker's noise, and a viewer doesn't see what is below them.
-    floor = (0.02 * ticks).square() + (0.07 * before).square()
+    floor = (0.015 * ticks).square() + (0.05 * before).square()
     before, after = ((x.square() + floor).sqrt() for x in (before, jitter(flight.velocity, batch)))
     squares = flight.correction.square() * batch.weight + 1e-8
     return {
@@ -131,8 +131,9 @@ def paper_losses(flight: Flight, batch: Batch) -> dict[str, Tensor]:
 def off_centre(flight: Flight, batch: Batch) -> Tensor:
     """The pull to the centre, which is what `smoothing` sets: slight from the default up, and strong towards zero."""
     smoothing = batch.setup.smoothing[:, 0, 0]
-    used = (flight.correction / batch.setup.limit)[:, :HOMOGRAPHY].square().sum(1).mean(1)
-    return (used + 0.003).sqrt() * (0.02 + 0.3 * (1 - smoothing) + 12 * (DEFAULT_SMOOTHING - smoothing).relu().square())
+    shares = (flight.correction / batch.setup.limit).square().mean(2)
+    used = shares[:, :RIGID].sum(1) + 0.1 * shares[:, RIGID:].sum(1)
+    return (used + 0.003).sqrt() * (0.015 + 0.2 * (1 - smoothing) + 12 * (DEFAULT_SMOOTHING - smoothing).relu().square())
 
 
 def pilot(flight: Flight, batch: Batch) -> dict[str, Tensor]:
@@ -147,8 +148,8 @@ def pilot(flight: Flight, batch: Batch) -> dict[str, Tensor]:
     return {name: fault * (batch.pan_end > 0) for name, fault in faults.items()}
 
 
-VIEWER = {"jitter": 1.0, "sway": 0.55, "jolt": 0.2}
-PAPER = {"neighbour": 0.01, "magnitude": 0.03, "tendency": 0.02}
+VIEWER = {"jitter": 1.0, "sway": 0.3, "jolt": 0.12}
+PAPER = {"neighbour": 0.005, "magnitude": 0.015, "tendency": 0.01}
 
 
 def loss(flight: Flight, batch: Batch, weights: dict[str, float]) -> Tensor:
@@ -158,5 +159,5 @@ def loss(flight: Flight, batch: Batch, weights: dict[str, float]) -> Tensor:
     for name, weight in weights.items():
         total = total + weight * terms[name]
     for name in ("zoom", "pumping", "distortion", "bend"):
-        total = total + 0.02 * seen[name] + 0.3 * F.softplus(seen[name] - 1, beta=8)
+        total = total + 0.004 * seen[name] + 0.15 * F.softplus(seen[name] - 1, beta=8)
     return total.mean()

@@ -24,7 +24,7 @@ class Clips:
     @staticmethod
     def read(paths: list[Path]) -> "Clips":
         inputs = torch.stack([clips.mcc_inputs(path)[1:] for path in paths])
-        flow, _, left, _ = inputs.split(PLANES, 2)
+        flow, _, _, left, _ = inputs.split(PLANES, 2)
         return Clips(inputs, torch.stack([clips.scene_motion(path)[1:] for path in paths]) - (flow - left))
 
 
@@ -41,7 +41,7 @@ def length(vectors: Tensor) -> Tensor:
 
 
 def losses(scene: Tensor, inputs: Tensor, truth: Tensor) -> dict[str, Tensor]:
-    flow, confidence, left, _ = inputs.split(PLANES, 2)
+    flow, confidence, _, left, _ = inputs.split(PLANES, 2)
     # Errors that neighbours share move the picture; those that they don't average out in the mesh's modes.
     wrong = scene - truth
     supervised = (length(wrong) / 0.2).log1p().mean() + (length(COARSE(wrong)) / 0.1).log1p().mean()
@@ -69,16 +69,16 @@ def train(
         chosen = torch.randint(len(training.inputs), [BATCH, 1])
         frames = torch.randint(training.inputs.shape[1] - FRAMES + 1, [BATCH, 1]) + torch.arange(FRAMES)
         flips = clips.coin_flips()
-        inputs = clips.mirrored(training.inputs[chosen, frames], [0, 3], [1, 4], flips)
+        inputs = clips.mirrored(training.inputs[chosen, frames], [0, 4], [1, 5], flips)
         truth = clips.mirrored(training.truth[chosen, frames], [0], [1], flips)
         # Slower or faster motion, forwards or backwards, looks much the same to the flow network.
         scale = torch.randn(BATCH, 1, 1, 1, 1).mul(0.3).exp() * torch.randn(BATCH, 1, 1, 1, 1).sign()
-        inputs[:, :, [0, 1, 3, 4]] *= scale
+        inputs[:, :, [0, 1, 4, 5]] *= scale
         terms = losses(run(network, inputs), inputs, truth * scale)
         return torch.stack([weight * terms[name] for name, weight in weights.items()]).sum()
 
     def report() -> str:
-        truth, left = validation.truth, validation.inputs.split(PLANES, 2)[2]
+        truth, left = validation.truth, validation.inputs.split(PLANES, 2)[3]
         results = {"MCC": run(network, validation.inputs), "homography": left * 0, "flow": left}
         return ", ".join(f"{name} {mean_error(result, truth):.4f} px" for name, result in results.items())
 

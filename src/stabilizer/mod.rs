@@ -7,6 +7,7 @@ mod delay;
 pub mod fit;
 pub mod margin;
 pub mod motion;
+mod rest;
 mod settings;
 mod smoother;
 mod timings;

@@ -2,6 +2,7 @@
 
 use super::basis::{Basis, Modes, Point, Projector};
 use super::fit::{Homography, Match};
+use super::rest::{Evidence, Rest};
 use super::timings::{Stopwatch, Timings};
 use crate::Result;
 use crate::backend::Backend;
@@ -9,8 +10,11 @@ use crate::frame::FrameRef;
 use crate::mesh::{CELLS, COLUMNS, ROWS};
 use crate::models::{Net, WORKING_HEIGHT, WORKING_WIDTH};
 
-/// The flow network's output, plane by plane: flow across and down in working pixels, and confidence.
-pub const FLOW_SIZE: usize = 3 * CELLS;
+/// The flow network's output, plane by plane: flow across and down in working pixels, its confidence, and the
+/// correlation of the two frames as they are.
+pub const FLOW_SIZE: usize = 4 * CELLS;
+const CONFIDENCE: usize = 2 * CELLS;
+const CORRELATION: usize = 3 * CELLS;
 /// MCC's input: the flow network's output, what the homography leaves of the flow, and the belief in each vertex.
 pub const MCC_INPUT_SIZE: usize = FLOW_SIZE + 3 * CELLS;
 /// MCC's output: what the homography leaves of the scene's motion.
@@ -24,6 +28,9 @@ const MOVING_TOLERANCE: f64 = 0.08;
 const BELIEF_S: f64 = 0.4;
 /// The weight that a vertex keeps however long it has disagreed, so that a wrong belief can be overturned.
 const LEAST_BELIEF: f64 = 0.15;
+
+/// The correlation above which a vertex looks unchanged.
+const UNCHANGED: f32 = 0.7;
 
 /// What was measured between two frames.
 #[derive(Clone, Copy, Debug)]
@@ -64,6 +71,7 @@ pub struct Estimator {
     homography: Homography,
     rigid_trust: Trust,
     mesh_trust: Trust,
+    rest: Rest,
     started: bool,
 }
 
@@ -81,6 +89,7 @@ impl Estimator {
             homography: Homography::default(),
             rigid_trust: Trust { value: 1.0, support: (0.002, 0.005), recovery_s: 0.08 },
             mesh_trust: Trust { value: 1.0, support: (0.005, 0.03), recovery_s: 0.3 },
+            rest: Rest::default(),
             started: false,
         })
     }
@@ -101,6 +110,7 @@ impl Estimator {
         }
 
         let support = self.fit(interval_s);
+        let resting = self.rest.update(self.evidence(), interval_s);
         timings.fit = watch.lap();
 
         backend.infer(Net::Mcc, &self.mcc_input, &mut self.mcc_output)?;
@@ -110,7 +120,12 @@ impl Estimator {
             self.homography.apply(vertex) - vertex + mesh_trust * offset
         });
         timings.mcc = watch.lap();
-        Ok(Motion { modes, trust: self.rigid_trust.update(support, interval_s), interval_s })
+        let trust = self.rigid_trust.update(support, interval_s);
+        Ok(if resting {
+            Motion { modes: Modes::zeros(), trust: 1.0, interval_s }
+        } else {
+            Motion { modes, trust, interval_s }
+        })
     }
 
     /// What MCC was last given, for training it.
@@ -122,15 +137,15 @@ impl Estimator {
     fn fit(&mut self, interval_s: f64) -> f64 {
         let (flow, rest) = self.mcc_input.split_at_mut(FLOW_SIZE);
         for (index, (pair, &from)) in self.matches.iter_mut().zip(self.vertices.points()).enumerate() {
-            let sound = read(flow, index).filter(|_| (0.0..=1.0).contains(&flow[2 * CELLS + index]));
+            let sound = read(flow, index).filter(|_| (0.0..=1.0).contains(&flow[CONFIDENCE + index]));
             if sound.is_none() {
-                (0..3).for_each(|plane| flow[plane * CELLS + index] = 0.0);
+                (0..FLOW_SIZE / CELLS).for_each(|plane| flow[plane * CELLS + index] = 0.0);
             }
             let belief = LEAST_BELIEF + (1.0 - LEAST_BELIEF) * self.beliefs[index];
             // Subjects are framed in the middle, so the edges count for more.
             let edge = 0.6 + 4.0 * from.norm_squared();
             let to = from + sound.unwrap_or_default().component_mul(&self.pixel);
-            *pair = Match { from, to, weight: f64::from(flow[2 * CELLS + index]) * belief * edge };
+            *pair = Match { from, to, weight: f64::from(flow[CONFIDENCE + index]) * belief * edge };
         }
         let total: f64 = self.matches.iter().map(|pair| pair.weight).sum();
         let speed = self.matches.iter().map(|pair| pair.weight * (pair.to - pair.from).norm()).sum::<f64>();
@@ -140,7 +155,7 @@ impl Estimator {
         let (rate, mut support) = ((interval_s / BELIEF_S).min(1.0), 0.0);
         for (index, (pair, belief)) in self.matches.iter().zip(&mut self.beliefs).enumerate() {
             let (confidence, agreement) =
-                (f64::from(flow[2 * CELLS + index]), self.homography.agreement(pair, tolerance));
+                (f64::from(flow[CONFIDENCE + index]), self.homography.agreement(pair, tolerance));
             *belief += rate * confidence * (agreement - *belief);
             support += confidence * agreement;
             let left = (pair.to - self.homography.apply(pair.from)).component_div(&self.pixel);
@@ -149,6 +164,20 @@ impl Estimator {
             }
         }
         support / CELLS as f64
+    }
+
+    fn evidence(&self) -> Evidence {
+        let (mut evidence, share) = (Evidence::default(), 1.0 / CELLS as f64);
+        for (index, pair) in self.matches.iter().enumerate() {
+            evidence.speed += share * (self.homography.apply(pair.from) - pair.from).norm_squared();
+            if self.mcc_input[CORRELATION + index] > UNCHANGED {
+                let weight = share * f64::from(self.mcc_input[CONFIDENCE + index]);
+                evidence.unchanged += share;
+                evidence.for_fit += weight * self.homography.agreement(pair, STILL_TOLERANCE);
+                evidence.for_rest += weight * Homography::default().agreement(pair, STILL_TOLERANCE);
+            }
+        }
+        Evidence { speed: evidence.speed.sqrt() / self.pixel.x, ..evidence }
     }
 }
 
