@@ -20,6 +20,11 @@ test-tools: test-packages
 test: test-tools
 	$(CARGO) test --locked
 
+# The tests that take minutes each.
+.PHONY: test-long
+test-long: build-packages
+	$(CARGO) test --locked --release --lib -- --ignored
+
 .PHONY: demo
 demo: build
 	@scripts/install-packages demo

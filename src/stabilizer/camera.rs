@@ -87,13 +87,17 @@ impl Camera {
         let sane = pushed.iter().all(|speed| (speed * motion.interval_s).abs() < 1.0);
         let reached = if sane { pushed } else { Modes::zeros() };
         (self.change, self.velocity) = (reached - self.velocity, reached);
+    }
 
+    /// Brings the warp up to date with the correction.
+    pub fn aim(&mut self) -> &Warp {
         let correction = self.basis.field(&self.correction);
         let points = mesh::corners().map(|corner| self.basis.to_working(corner));
         self.corners.clear();
         self.corners
             .extend(points.map(|point| SensorPoint(self.basis.to_shares(point * self.crop + correction(point)))));
         self.warp.set_corners(&self.corners);
+        &self.warp
     }
 
     fn coasting(&self, motion: &Motion) -> Modes {

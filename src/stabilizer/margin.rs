@@ -98,9 +98,9 @@ fn strains(basis: &Basis, corners: &[Point]) -> Modes {
     let fields: Vec<[Modes; 2]> = corners.iter().map(|&corner| basis.at(corner)).collect();
     let mut most = Modes::zeros();
     for corner in (0..mesh::CELLS).map(|cell| cell + cell / COLUMNS) {
-        for axis in 0..2 {
+        for (axis, size) in basis.size().iter().enumerate() {
             let change = |step: usize| (fields[corner + step][axis] - fields[corner][axis]).abs();
-            most = most.sup(&((change(1) * COLUMNS as f64 + change(COLUMNS + 1) * ROWS as f64) / basis.size()[axis]));
+            most = most.sup(&((change(1) * COLUMNS as f64 + change(COLUMNS + 1) * ROWS as f64) / *size));
         }
     }
     most

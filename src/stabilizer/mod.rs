@@ -10,6 +10,8 @@ pub mod motion;
 mod rest;
 mod settings;
 mod smoother;
+#[cfg(test)]
+mod tests;
 mod timings;
 
 pub use settings::Settings;
@@ -75,10 +77,11 @@ impl Stabilizer {
 
         // Plain code composes that with the scene's motion, and fits the result into the margin.
         self.camera.advance(&motion, &velocity);
+        let warp = self.camera.aim();
         self.timings.margin = watch.lap();
 
         // Each cell of the output is filled through its own homography.
-        self.backend.warp(slot, &frame, self.camera.warp(), &mut output.view_mut())?;
+        self.backend.warp(slot, &frame, warp, &mut output.view_mut())?;
         (output.time, output.colour) = (frame.time, frame.colour);
         self.timings.warp = watch.lap();
         Ok(true)
