@@ -41,6 +41,19 @@ def degraded(pairs: Tensor) -> Tensor:
     return (pairs + torch.randn_like(pairs) * (0.3 + 2 * sometimes(0.3, 1))).clamp(0, 255)
 
 
+def hopeless(pairs: Tensor) -> tuple[Tensor, Tensor]:
+    """Gives some pairs a scene cut, or a covered lens in one frame or both, and marks them. There is no flow to find
+    in those, and the confidence must say so."""
+    kind = torch.randint(30, [len(pairs), 1, 1, 1])
+    noise = torch.randn_like(pairs) * torch.rand(len(pairs), 1, 1, 1) * 6
+    blotches = F.interpolate(noise[..., ::2, ::2], scale_factor=2.0, mode="bilinear")
+    covered = torch.rand(len(pairs), 1, 1, 1) * 200 + 16 + noise.lerp(blotches, torch.rand(len(pairs), 1, 1, 1))
+    first = torch.where((kind == 0) | (kind == 1) | (kind == 2), covered[:, :1], pairs[:, :1])
+    second = torch.where((kind == 0) | (kind == 1) | (kind == 3), covered[:, 1:], pairs[:, 1:])
+    second = torch.where((kind == 4) | (kind == 5), pairs[:, 1:].roll(1, 0), second)
+    return torch.cat([first, second], 1), (kind < 6).float()
+
+
 def end_point_error(flow: Tensor, truth: Tensor) -> Tensor:
     """Against the mean of the truth around each vertex, and smooth at zero."""
     wrong = flow - F.adaptive_avg_pool2d(truth, (flow.shape[2], flow.shape[3]))
@@ -68,9 +81,7 @@ def train(training: list[Path], validation: list[Path], steps: int, checkpoint: 
             clips.mirrored(pairs[chosen].float(), [], [], flips),
             clips.mirrored(truths[chosen], [0], [1], flips),
         )
-        # A scene cut: there is no flow to find, and the confidence must say so.
-        cut = (torch.rand(BATCH, 1, 1, 1) < 0.05).float()
-        batch[:, 1:] = batch[:, 1:].lerp(batch[:, 1:].roll(1, 0), cut)
+        batch, cut = hopeless(batch)
         found, doubt = errors(network, degraded(batch), truth)
         scales = [0.1 * LEVELS[index].shrink for index in network.plan]
         fits = [((error / scale).log1p() * (1 - cut)).mean() for error, scale in zip(found, scales, strict=True)]

@@ -6,8 +6,8 @@ use super::basis::Point;
 
 /// How many pairs of matches propose a motion.
 const PROPOSALS: usize = 32;
-/// Proposals are compared on about this many matches.
-const SAMPLE: usize = 256;
+/// Proposals are compared on every so many matches. Sharing no factor with the mesh's width, it reaches every column.
+const STRIDE: usize = 5;
 /// How firmly each parameter is held at zero, against matches of weight one. With few matches, or all in one corner,
 /// this steps the fit down from a homography to a similarity, and then to a shift.
 const STIFFNESS: [f64; 8] = [1e-9, 1e-9, 2e-3, 5e-4, 0.04, 0.04, 0.01, 0.01];
@@ -26,20 +26,28 @@ pub struct Match {
 pub struct Homography(SVector<f64, 8>);
 
 impl Homography {
-    /// Fits matches in working space, ignoring those that stray by much more than `tolerance`. `guess` is tried too.
-    pub fn fit(matches: &[Match], guess: Self, tolerance: f64) -> Self {
-        // A stride that shares no factor with the mesh's width reaches every column.
-        let stride = [1, 5, 7, 11].into_iter().find(|stride| matches.len() <= stride * 2 * SAMPLE).unwrap_or(13);
-        let sample = matches.iter().step_by(stride);
+    /// A rough fit to matches in working space, ignoring those that stray by much more than `tolerance`. `guess` is tried too.
+    pub fn search(matches: &[Match], guess: Self, tolerance: f64) -> Self {
+        let sample = matches.iter().step_by(STRIDE);
         let best = |candidates: &mut dyn Iterator<Item = Self>| {
             let scored = candidates.map(|candidate| (candidate.support(sample.clone(), tolerance), candidate));
             scored.max_by(|a, b| a.0.total_cmp(&b.0)).map_or(guess, |(_, candidate)| candidate)
         };
         let [first, second] = [0, 1].map(|half| best(&mut proposals(matches, half)));
-        let rough = best(&mut [Self::default(), guess, first, second].into_iter().map(|start| {
+        best(&mut [Self::default(), guess, first, second].into_iter().map(|start| {
             [2.0, 1.0].into_iter().fold(start, |fit, loose| fit.refined(sample.clone(), loose * tolerance))
-        }));
-        (0..3).fold(rough, |fit, _| fit.refined(matches.iter(), tolerance))
+        }))
+    }
+
+    /// The best fit near this one, to all matches.
+    pub fn polished(self, matches: &[Match], tolerance: f64) -> Self {
+        (0..3).fold(self, |fit, _| fit.refined(matches.iter(), tolerance))
+    }
+
+    /// The RMS distance by which it moves the matches.
+    pub fn speed(&self, matches: &[Match]) -> f64 {
+        let squares = matches.iter().map(|pair| (self.apply(pair.from) - pair.from).norm_squared());
+        (squares.sum::<f64>() / matches.len() as f64).sqrt()
     }
 
     pub fn apply(&self, point: Point) -> Point {
@@ -56,7 +64,7 @@ impl Homography {
     }
 
     /// The total weight of the matches that agree.
-    pub fn support<'a>(&self, matches: impl Iterator<Item = &'a Match>, tolerance: f64) -> f64 {
+    fn support<'a>(&self, matches: impl Iterator<Item = &'a Match>, tolerance: f64) -> f64 {
         matches.map(|pair| pair.weight * self.agreement(pair, tolerance)).sum()
     }
 
@@ -109,7 +117,7 @@ mod tests {
     fn a_subject_over_two_fifths_of_the_picture_is_ignored() {
         let scene = Homography([0.04, -0.02, 0.01, 0.03, 0.002, -0.003, 0.02, -0.01].into());
         let matches = matches(|p| (if p.x.abs() < 0.2 { p + Point::new(-0.01, 0.0) } else { scene.apply(p) }, 1.0));
-        let fit = Homography::fit(&matches, Homography::default(), 0.002);
+        let fit = Homography::search(&matches, Homography::default(), 0.002).polished(&matches, 0.002);
         assert!(matches.iter().all(|pair| (fit.apply(pair.from) - scene.apply(pair.from)).norm() < 1e-4));
     }
 
@@ -118,7 +126,7 @@ mod tests {
         let noise = |p: Point| Point::new((p.x * 900.0).sin(), (p.y * 700.0).sin()) * 2e-4;
         let seen = |p: Point| f64::from(u8::from((p - Point::new(0.4, 0.2)).norm() < 0.05));
         let matches = matches(|p| (p + Point::new(0.01, 0.0) + noise(p), seen(p)));
-        let fit = Homography::fit(&matches, Homography::default(), 0.002);
+        let fit = Homography::search(&matches, Homography::default(), 0.002).polished(&matches, 0.002);
         assert!(matches.iter().all(|pair| (fit.apply(pair.from) - pair.from - Point::new(0.01, 0.0)).norm() < 0.003));
     }
 }

@@ -4,7 +4,7 @@ pub mod basis;
 mod camera;
 mod clock;
 mod delay;
-pub mod fit;
+mod fit;
 pub mod margin;
 pub mod motion;
 mod rest;

@@ -2,7 +2,7 @@
 
 use super::basis::{Basis, Modes, Point, Projector};
 use super::fit::{Homography, Match};
-use super::rest::{Evidence, Rest};
+use super::rest::{Evidence, Rest, Verdict};
 use super::timings::{Stopwatch, Timings};
 use crate::Result;
 use crate::backend::Backend;
@@ -29,6 +29,9 @@ const BELIEF_S: f64 = 0.4;
 /// The weight that a vertex keeps however long it has disagreed, so that a wrong belief can be overturned.
 const LEAST_BELIEF: f64 = 0.15;
 
+/// Pictures that have nothing in common match best at some random, large shift. A fit of this many working pixels
+/// needs twice the support.
+const SUSPECT_SPEED: f64 = 20.0;
 /// The correlation above which a vertex looks unchanged.
 const UNCHANGED: f32 = 0.7;
 
@@ -87,7 +90,7 @@ impl Estimator {
             matches: vec![Match::default(); CELLS],
             beliefs: vec![1.0; CELLS],
             homography: Homography::default(),
-            rigid_trust: Trust { value: 1.0, support: (0.002, 0.005), recovery_s: 0.08 },
+            rigid_trust: Trust { value: 1.0, support: (0.003, 0.006), recovery_s: 0.08 },
             mesh_trust: Trust { value: 1.0, support: (0.005, 0.03), recovery_s: 0.3 },
             rest: Rest::default(),
             started: false,
@@ -110,7 +113,8 @@ impl Estimator {
         }
 
         let support = self.fit(interval_s);
-        let resting = self.rest.update(self.evidence(), interval_s);
+        let evidence = self.evidence();
+        let verdict = self.rest.update(evidence, interval_s);
         timings.fit = watch.lap();
 
         backend.infer(Net::Mcc, &self.mcc_input, &mut self.mcc_output)?;
@@ -120,12 +124,13 @@ impl Estimator {
             self.homography.apply(vertex) - vertex + mesh_trust * offset
         });
         timings.mcc = watch.lap();
-        let trust = self.rigid_trust.update(support, interval_s);
-        Ok(if resting {
-            Motion { modes: Modes::zeros(), trust: 1.0, interval_s }
-        } else {
-            Motion { modes, trust, interval_s }
-        })
+        let trust = self.rigid_trust.update(support / (1.0 + evidence.speed / SUSPECT_SPEED), interval_s);
+        let (modes, trust) = match verdict {
+            Verdict::Resting => (Modes::zeros(), 1.0),
+            Verdict::Moving => (modes, trust),
+            Verdict::Leapt => (modes, 0.0),
+        };
+        Ok(Motion { modes, trust, interval_s })
     }
 
     /// What MCC was last given, for training it.
@@ -150,7 +155,10 @@ impl Estimator {
         let total: f64 = self.matches.iter().map(|pair| pair.weight).sum();
         let speed = self.matches.iter().map(|pair| pair.weight * (pair.to - pair.from).norm()).sum::<f64>();
         let tolerance = STILL_TOLERANCE + MOVING_TOLERANCE * speed / total.max(1e-9);
-        self.homography = Homography::fit(&self.matches, self.homography, tolerance);
+        let rough = Homography::search(&self.matches, self.homography, tolerance);
+        // Now the scene's own speed is known, and a fast subject no longer loosens the fit.
+        self.homography =
+            rough.polished(&self.matches, STILL_TOLERANCE + MOVING_TOLERANCE * rough.speed(&self.matches));
 
         let (rate, mut support) = ((interval_s / BELIEF_S).min(1.0), 0.0);
         for (index, (pair, belief)) in self.matches.iter().zip(&mut self.beliefs).enumerate() {
@@ -167,9 +175,9 @@ impl Estimator {
     }
 
     fn evidence(&self) -> Evidence {
-        let (mut evidence, share) = (Evidence::default(), 1.0 / CELLS as f64);
+        let speed = self.homography.speed(&self.matches) / self.pixel.x;
+        let (mut evidence, share) = (Evidence { speed, ..Evidence::default() }, 1.0 / CELLS as f64);
         for (index, pair) in self.matches.iter().enumerate() {
-            evidence.speed += share * (self.homography.apply(pair.from) - pair.from).norm_squared();
             if self.mcc_input[CORRELATION + index] > UNCHANGED {
                 let weight = share * f64::from(self.mcc_input[CONFIDENCE + index]);
                 evidence.unchanged += share;
@@ -177,7 +185,7 @@ impl Estimator {
                 evidence.for_rest += weight * Homography::default().agreement(pair, STILL_TOLERANCE);
             }
         }
-        Evidence { speed: evidence.speed.sqrt() / self.pixel.x, ..evidence }
+        evidence
     }
 }
 

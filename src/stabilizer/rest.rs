@@ -1,12 +1,18 @@
 //! Knowing when the camera is at rest, so that nothing that passes in front of it can move the picture.
 
-/// The camera comes to rest when the fitted motion, in working pixels a frame, has averaged less than this.
-const CALM_PIXELS: f64 = 0.1;
-const CALM_S: f64 = 0.4;
-/// Fitted motion above this is either the camera's or a passer-by's.
-const STIRRED_PIXELS: f64 = 0.25;
+/// A frame is calm if no motion at all explains this share of what the fit does: up to a seventh of a working pixel.
+const CALM_SHARE: f64 = 0.75;
+/// The camera is at rest once it has been calm for this long.
+const CALM_S: f64 = 0.3;
+/// Fitted speeds, in working pixels a frame: what the fit may show of a camera at rest, what it may show when a
+/// subject biases it, and what no camera reaches in its first frame of motion.
+const NOISE: f64 = 0.25;
+const BIAS: f64 = 0.5;
+const LEAP: f64 = 8.0;
 /// A camera at rest leaves at least this share of the picture unchanged, however much passes.
 const LEAST_UNCHANGED: f64 = 0.15;
+/// Less of the picture than this is no evidence either way.
+const LEAST_SHARE: f64 = 0.02;
 /// What stays put while most of the picture moves for this long is part of the vehicle, and not the scene.
 const LONGEST_PASSING_S: f64 = 5.0;
 
@@ -23,25 +29,40 @@ pub struct Evidence {
     pub for_rest: f64,
 }
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Verdict {
+    Resting,
+    Moving,
+    /// The picture stood still and is suddenly elsewhere: it was frozen, and the step is no shake.
+    Leapt,
+}
+
 #[derive(Default)]
 pub struct Rest {
-    /// The mean speed lately.
-    speed: Option<f64>,
-    resting: bool,
+    calm_s: f64,
     passing_s: f64,
+    ever_moved: bool,
+    settled: bool,
 }
 
 impl Rest {
-    /// Whether the camera is at rest.
-    pub fn update(&mut self, evidence: Evidence, interval_s: f64) -> bool {
-        let speed = self.speed.get_or_insert(evidence.speed + 0.5 * CALM_PIXELS);
-        *speed += (interval_s / CALM_S).min(1.0) * (evidence.speed - *speed);
-        let stirred = evidence.speed > STIRRED_PIXELS;
-        self.passing_s = if stirred { self.passing_s + interval_s } else { 0.0 };
-        let moved = stirred && evidence.for_fit > 1.5 * evidence.for_rest + 0.02;
-        let possible = evidence.unchanged >= LEAST_UNCHANGED && self.passing_s < LONGEST_PASSING_S && !moved;
-        self.resting = possible && (self.resting || *speed < CALM_PIXELS);
-        self.resting
+    pub fn update(&mut self, evidence: Evidence, interval_s: f64) -> Verdict {
+        let Evidence { speed, unchanged, for_fit, for_rest } = evidence;
+        let calm = speed < BIAS && for_rest > LEAST_SHARE.max(CALM_SHARE * for_fit);
+        // One repeated frame is followed by a double step, which smoothing does take out.
+        let leapt = speed > LEAP && self.calm_s > 2.5 * interval_s;
+        self.calm_s = if calm { self.calm_s + interval_s } else { 0.0 };
+        self.passing_s = if calm { 0.0 } else { self.passing_s + interval_s };
+        self.ever_moved |= !calm;
+
+        let moved = speed > NOISE && for_fit > 1.5 * for_rest + LEAST_SHARE;
+        let possible = unchanged >= LEAST_UNCHANGED && self.passing_s < LONGEST_PASSING_S && !moved;
+        self.settled = possible && (self.settled || self.calm_s >= CALM_S);
+        match (self.settled || !self.ever_moved, leapt) {
+            (true, _) => Verdict::Resting,
+            (false, true) => Verdict::Leapt,
+            (false, false) => Verdict::Moving,
+        }
     }
 }
 
@@ -52,22 +73,24 @@ mod tests {
     const STILL: Evidence = Evidence { speed: 0.02, unchanged: 0.9, for_fit: 0.8, for_rest: 0.8 };
     const PASSING: Evidence = Evidence { speed: 9.0, unchanged: 0.3, for_fit: 0.001, for_rest: 0.01 };
 
-    /// For how many of 300 frames of `evidence` a camera stays at rest.
-    fn frames_at_rest(evidence: Evidence) -> usize {
+    /// The verdicts on 100 frames of `evidence`, at 8 frames a second, after a rest.
+    fn after_rest(evidence: Evidence) -> Vec<Verdict> {
         let mut rest = Rest::default();
-        assert!(rest.update(STILL, 0.1));
-        (0..300).take_while(|_| rest.update(evidence, 0.125)).count()
+        assert!((0..4).all(|_| rest.update(STILL, 0.125) == Verdict::Resting));
+        (0..100).map(|_| rest.update(evidence, 0.125)).collect()
     }
 
     #[test]
     fn rest_outlasts_a_passer_by_but_not_a_drive_behind_a_bonnet() {
-        assert_eq!(frames_at_rest(STILL), 300);
-        assert_eq!(frames_at_rest(PASSING), 39);
+        assert_eq!(after_rest(STILL), [Verdict::Resting; 100]);
+        let verdicts = after_rest(PASSING);
+        assert_eq!((&verdicts[..39], &verdicts[39..]), (&[Verdict::Resting; 39][..], &[Verdict::Moving; 61][..]));
     }
 
     #[test]
     fn shake_of_any_size_ends_the_rest_at_once() {
-        assert_eq!(frames_at_rest(Evidence { speed: 0.4, for_rest: 0.2, ..STILL }), 0);
-        assert_eq!(frames_at_rest(Evidence { unchanged: 0.05, ..PASSING }), 0);
+        assert_eq!(after_rest(Evidence { speed: 0.4, for_rest: 0.2, ..STILL }), [Verdict::Moving; 100]);
+        assert_eq!(after_rest(Evidence { speed: 4.0, unchanged: 0.05, ..PASSING }), [Verdict::Moving; 100]);
+        assert_eq!(after_rest(Evidence { unchanged: 0.05, ..PASSING })[..2], [Verdict::Leapt, Verdict::Moving]);
     }
 }

@@ -10,11 +10,12 @@ use crate::flight::{Clip, WALK, centre, on_cpu, options, walk, warps};
 const OUTAGE: Range<usize> = 20..38;
 const HALF_A_SECOND: usize = 15;
 
-/// Through the outage and at its end, the crop moves no faster than it does anyway to take out the walk's shake.
+/// From the outage's start until the picture is back, the crop moves no faster than it does anyway to take out the walk's shake.
 #[track_caller]
 fn assert_recovers(clip: &Clip, outage: Range<usize>) {
     let warps = warps(&clip.frames, &on_cpu());
-    let steps = (outage.start..=outage.end).map(|frame| (centre(&warps[frame]) - centre(&warps[frame - 1])).norm());
+    let frames = outage.start..outage.end + HALF_A_SECOND;
+    let steps = frames.map(|frame| (centre(&warps[frame]) - centre(&warps[frame - 1])).norm());
     let shake = WALK.truth.iter().map(|motion| motion[motion.len() / 2 + 24]).map(|[x, y]| f64::from(x.hypot(y)));
     let (step, shake) = (steps.fold(0.0, f64::max), shake.fold(0.0, f64::max));
     let left = clip.jitter_left_from(outage.end + HALF_A_SECOND, &clip.seen_through(&warps));
@@ -65,7 +66,8 @@ fn open_water() {
 
 #[test]
 fn frozen_frames() {
-    assert_recovers(&during_outage(|_, luma| luma.copy_from_slice(WALK.frames[OUTAGE.start - 1].plane(0))), OUTAGE);
+    let clip = during_outage(|_, luma| luma.copy_from_slice(WALK.frames[OUTAGE.start - 1].plane(0)));
+    assert_recovers(&clip, OUTAGE);
 }
 
 #[test]
