@@ -84,7 +84,8 @@ fn main() -> Result<()> {
         Job::Measure { models, dir, videos } => {
             let models = Models::load(&models)?;
             std::fs::create_dir_all(&dir)?;
-            videos.par_iter().try_for_each(|video| measure(&models, video, &dir))
+            // The networks wait on a pool of their own, and a `par_iter` would start video after video meanwhile.
+            videos.iter().par_bridge().try_for_each(|video| measure(&models, video, &dir))
         }
         Job::Margins { name } => margins(&name),
     }

@@ -9,6 +9,7 @@ from trajectories import DEFAULT_SMOOTHING, HOMOGRAPHY, PAN_SPEED, PAN_START, Ba
 from tst import Outlook, Setup, Tst
 
 RIGID = 3
+LEAK_TICKS = 360
 SWAY_TICKS = 7.5  # The Gaussian that parts sway from intended motion, at about 0.75 Hz.
 # What goes unnoticed: the mean and the RMS of zoom, and nearly the most of stretch with shear, and of bending.
 ZOOM, PUMPING, DISTORTION, BEND = 0.09, 0.21, 0.31, 0.21
@@ -43,7 +44,7 @@ def advance(
     proposed = network.step(outlook, setup, offset, velocity, change)
     correction = fit_margin(offset - proposed * ticks, setup, (setup.kind < RIGID).float())
     change = (offset - correction) / ticks
-    return torch.cat([correction, velocity + change, change], 2)
+    return torch.cat([correction * (1 - ticks / LEAK_TICKS), velocity + change, change], 2)
 
 
 compiled_advance = torch.compile(advance, dynamic=False)
@@ -69,6 +70,7 @@ def fly(network: Tst, batch: Batch, training: bool = False) -> Flight:
             state = state.clone()
             state.register_hook(tame)  # type: ignore[no-untyped-call]
     correction, velocity, _ = torch.stack(states, 3).unbind(2)
+    velocity = velocity + correction / LEAK_TICKS
     return Flight(velocity + (batch.velocity - batch.measured)[..., : len(states)], correction)
 
 

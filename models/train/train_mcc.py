@@ -63,7 +63,7 @@ def mean_error(result: Tensor, truth: Tensor) -> float:
 
 
 def train(
-    network: Mcc, training: Clips, validation: Clips, steps: int, checkpoint: Path, weights: dict[str, float] = LOSSES
+    network: Mcc, training: Clips, validation: Clips | None, steps: int, checkpoint: Path, weights: dict[str, float] = LOSSES
 ) -> Mcc:
     def loss() -> Tensor:
         chosen = torch.randint(len(training.inputs), [BATCH, 1])
@@ -78,6 +78,8 @@ def train(
         return torch.stack([weight * terms[name] for name, weight in weights.items()]).sum()
 
     def report() -> str:
+        if validation is None:
+            return ""
         truth, left = validation.truth, validation.inputs.split(PLANES, 2)[3]
         results = {"MCC": run(network, validation.inputs), "homography": left * 0, "flow": left}
         return ", ".join(f"{name} {mean_error(result, truth):.4f} px" for name, result in results.items())

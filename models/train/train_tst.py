@@ -10,6 +10,7 @@ from trajectories import Batch, Sampler
 from tst import Tst
 
 CLIPS, FRAMES, PANS = 32, 144, 2
+RATE = 0.006
 LOSSES = VIEWER | PAPER
 
 
@@ -26,19 +27,19 @@ def scores(network: Tst, batch: Batch) -> dict[str, float]:
 def train(
     network: Tst,
     training: Sampler,
-    validation: Batch,
+    validation: Batch | None,
     steps: int,
     checkpoint: Path,
     weights: dict[str, float] = LOSSES,
-    rate: float = 0.006,
+    rate: float = RATE,
 ) -> Tst:
     def step_loss() -> Tensor:
         batch = training.batch(CLIPS, FRAMES, PANS)
         return loss(fly(network, batch, training=True), batch, weights)
 
     def report() -> str:
-        with torch.no_grad():
-            return " ".join(f"{name} {value:.3f}" for name, value in scores(network, validation).items())
+        found = scores(network, validation) if validation else {}
+        return " ".join(f"{name} {value:.3f}" for name, value in found.items())
 
     fit(network, step_loss, report, steps, rate, checkpoint)
     return network

@@ -2,16 +2,19 @@
 
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 from torch import Tensor
 from tst import AHEAD, KINDS, MODES, WALLS, Setup
 
-Array = NDArray[np.float32]
+Array = NDArray[Any]
+Row = list[ArrayLike]  # One clip's share of each field of a batch.
 HOMOGRAPHY = KINDS - 1  # The modes before the bending ones.
 SAMPLED = 2  # Bending modes in a training clip. They stand in for all forty.
+LEAST_FRAMES = 30
 DEFAULT_CROP, DEFAULT_SMOOTHING = 0.9, 0.8
 PAN_SPEED, PAN_START = 1.0, 20  # 0.3 widths a second, and the frame at which it begins.
 
@@ -30,12 +33,14 @@ class Trajectory:
         def velocity(rows: Array) -> Array:
             return rows[:, 3:] * rows[:, 2:3] * 100 / (rows[:, 1:2] * 30)
 
-        rows, stable = (
-            np.fromfile(file, "<f4").reshape(-1, 3 + MODES)[1:] if file.exists() else None
-            for file in (path, path.with_suffix(".stable"))
-        )
-        assert rows is not None, path
-        return Trajectory(velocity(rows), None if stable is None else velocity(stable), rows[0, 1] * 30, rows[0, 0])
+        def rows(file: Path) -> Array:
+            return np.fromfile(file, "<f4").reshape(-1, 3 + MODES)[1:]
+
+        shaky, stable = rows(path), path.with_suffix(".stable")
+        if len(shaky) < LEAST_FRAMES:
+            raise SystemExit(f"{path.stem} has {len(shaky) + 1} frames, but training needs more than {LEAST_FRAMES}")
+        reference = velocity(rows(stable)) if stable.exists() else None
+        return Trajectory(velocity(shaky), reference, shaky[0, 1] * 30, shaky[0, 0])
 
 
 @dataclass
@@ -67,6 +72,9 @@ class Sampler:
         self.margins = np.fromfile(margins, "<f4").reshape(-1, 2 + (1 + WALLS) * MODES)
         self.simulated = [Trajectory.read(path) for path in simulated]
         self.measured = [Trajectory.read(path) for path in measured]
+        self.reseed(seed)
+
+    def reseed(self, seed: int) -> None:
         self.rng = np.random.default_rng(seed)
 
     def varied(self, frames: int) -> Trajectory:
@@ -100,13 +108,28 @@ class Sampler:
         velocity[PAN_START:end, 0] += PAN_SPEED
         return Trajectory(velocity, None, 1.0, self.rng.choice([9 / 16, 3 / 4]))
 
-    def clip(self, frames: int, pan: bool, usual: bool) -> list[Array | float]:
-        """One clip's share of each field of a batch. `usual` keeps every setting at its default."""
-        rng, total = self.rng, frames + AHEAD - 1
-        pan_end = int(rng.integers(PAN_START + 15, frames - 50)) if pan else 0
-        real = self.measured and rng.random() < 0.5
-        path = self.pan(total, pan_end) if pan else self.varied(total) if real else self.flown(total)
-        usual = usual or pan
+    def batch(self, clips: int, frames: int, pans: int = 0, usual: bool = False) -> Batch:
+        """Random clips. `usual` keeps every setting at its default, as the pilot's pans always do."""
+        total, ends = frames + AHEAD - 1, self.rng.integers(PAN_START + 15, frames - 50, pans).tolist()
+        rows = [self.clip(self.pan(total, end), True, end) for end in ends]
+        for _ in range(clips - pans):
+            draw = self.varied if self.measured and self.rng.random() < 0.5 else self.flown
+            rows.append(self.clip(draw(total), usual, 0))
+        return stacked(rows)
+
+    def whole(self, frames: int) -> Batch:
+        """Every path as it is, cut into clips, at the default settings."""
+        total = frames + AHEAD - 1
+        return stacked(
+            [
+                self.clip(Trajectory(path.shaky[first : first + total], None, path.ticks, path.aspect), True, 0)
+                for path in self.simulated + self.measured
+                for first in range(0, len(path.shaky) - total + 1, frames // 6)
+            ]
+        )
+
+    def clip(self, path: Trajectory, usual: bool, pan_end: int) -> Row:
+        rng = self.rng
         crop = DEFAULT_CROP if usual or rng.random() < 0.6 else rng.uniform(0.68, 0.99)
         smoothing = DEFAULT_SMOOTHING if usual or rng.random() < 0.7 else np.clip(rng.uniform(-0.1, 1.2), 0, 1)
         lookahead = 0 if usual else rng.choice([0, 3, rng.integers(1, 7), rng.integers(1, AHEAD)], p=[0.5, 0.24, 0.13, 0.13])
@@ -138,8 +161,8 @@ class Sampler:
             each * smoothing,
         ]
 
-    def batch(self, clips: int, frames: int, pans: int = 0, usual: bool = False) -> Batch:
-        rows = [self.clip(frames, index < pans, usual) for index in range(clips)]
-        fields = [torch.tensor(np.array(field), dtype=torch.float32) for field in zip(*rows, strict=True)]
-        velocity, measured, stable, paired, weight, start, ticks, pan_end, *setup = fields
-        return Batch(velocity, measured, stable, paired, weight, start, ticks, pan_end, Setup(*setup))
+
+def stacked(rows: list[Row]) -> Batch:
+    fields = [torch.tensor(np.array(field), dtype=torch.float32) for field in zip(*rows, strict=True)]
+    velocity, measured, stable, paired, weight, start, ticks, pan_end, *setup = fields
+    return Batch(velocity, measured, stable, paired, weight, start, ticks, pan_end, Setup(*setup))

@@ -5,6 +5,7 @@ are ticks, thirtieths of a second. The network predicts the gains of a plain fil
 and how their signs relate, so a still camera stays still and a mirrored path gives the mirrored result.
 """
 
+import math
 from typing import NamedTuple
 
 import torch
@@ -118,7 +119,8 @@ class Tst(nn.Module):
         shares = setup.walls * setup.limit
         ahead, behind = ((nearness * side.relu()).sum(2, keepdim=True) + 0.01 for side in (shares, -shares))
         speeds = torch.cat([outlook.targets - velocity, outlook.forecasts], 2)
-        pressure = (ahead - behind) / (1 + ahead + behind)
+        # The walls push on zoom even in the middle, which must not move a still picture.
+        pressure = (ahead - behind - math.exp(-4) * shares.sum(2, keepdim=True)) / (1 + ahead + behind)
         signals = torch.cat([offset, pressure * setup.limit, speeds], 2)
         # Speeds are measured against the shake, which also keeps the loop's gradients tame.
         relative = torch.cat([speeds, change * 4], 2) / (outlook.shake + 0.3 * speeds.abs().mean(2, keepdim=True))

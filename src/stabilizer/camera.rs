@@ -7,6 +7,8 @@ use crate::mesh::{self, SensorPoint, Warp};
 
 /// How long the virtual camera takes to slow down while nothing can be seen.
 const COASTING_S: f64 = 0.5;
+/// Whatever TST says, the correction leaks away in about this time, so that no error can stay in it.
+const LEAK_S: f64 = 12.0;
 
 pub struct Camera {
     basis: Basis,
@@ -82,11 +84,12 @@ impl Camera {
     pub fn advance(&mut self, motion: &Motion, velocity: &Modes) {
         let wanted = self.carried(motion, velocity);
         self.correction = self.margin.fit(&wanted);
+        let leaked = self.correction * (-motion.interval_s / LEAK_S).exp();
         let pushed = velocity + (wanted - self.correction) / motion.interval_s;
         // No camera moves by more than the picture in a frame; this also keeps NaN out of the state.
         let sane = pushed.iter().all(|speed| (speed * motion.interval_s).abs() < 1.0);
         let reached = if sane { pushed } else { Modes::zeros() };
-        (self.change, self.velocity) = (reached - self.velocity, reached);
+        (self.change, self.velocity, self.correction) = (reached - self.velocity, reached, leaked);
     }
 
     /// Brings the warp up to date with the correction.

@@ -5,7 +5,7 @@ use nalgebra::{Complex, SMatrix, SVector};
 use super::basis::Point;
 
 /// How many pairs of matches propose a motion.
-const PROPOSALS: usize = 32;
+const PROPOSALS: usize = 24;
 /// Proposals are compared on every so many matches. Sharing no factor with the mesh's width, it reaches every column.
 const STRIDE: usize = 5;
 /// How firmly each parameter is held at zero, against matches of weight one. With few matches, or all in one corner,
@@ -29,14 +29,16 @@ impl Homography {
     /// A rough fit to matches in working space, ignoring those that stray by much more than `tolerance`. `guess` is tried too.
     pub fn search(matches: &[Match], guess: Self, tolerance: f64) -> Self {
         let sample = matches.iter().step_by(STRIDE);
-        let best = |candidates: &mut dyn Iterator<Item = Self>| {
-            let scored = candidates.map(|candidate| (candidate.support(sample.clone(), tolerance), candidate));
-            scored.max_by(|a, b| a.0.total_cmp(&b.0)).map_or(guess, |(_, candidate)| candidate)
-        };
-        let [first, second] = [0, 1].map(|half| best(&mut proposals(matches, half)));
-        best(&mut [Self::default(), guess, first, second].into_iter().map(|start| {
+        let settle = |start: Self| {
             [2.0, 1.0].into_iter().fold(start, |fit, loose| fit.refined(sample.clone(), loose * tolerance))
-        }))
+        };
+        let first = settle(best(proposals(matches), sample.clone().copied(), tolerance));
+        // A rigid subject may fit a similarity better than the scene does, so what it leaves gets a chance too.
+        let rest = sample
+            .clone()
+            .map(|pair| Match { weight: pair.weight * (1.0 - first.agreement(pair, tolerance)), ..*pair });
+        let second = settle(best(proposals(matches), rest, 2.0 * tolerance));
+        best([first, second, settle(guess), settle(Self::default())].into_iter(), sample.clone().copied(), tolerance)
     }
 
     /// The best fit near this one, to all matches.
@@ -63,11 +65,6 @@ impl Homography {
         scale / (scale + (self.apply(pair.from) - pair.to).norm_squared())
     }
 
-    /// The total weight of the matches that agree.
-    fn support<'a>(&self, matches: impl Iterator<Item = &'a Match>, tolerance: f64) -> f64 {
-        matches.map(|pair| pair.weight * self.agreement(pair, tolerance)).sum()
-    }
-
     /// One round of least squares, reweighted for the Geman-McClure penalty.
     fn refined<'a>(self, matches: impl Iterator<Item = &'a Match>, tolerance: f64) -> Self {
         let mut normal = SMatrix::<f64, 8, 8>::from_diagonal(&STIFFNESS.into());
@@ -87,15 +84,26 @@ impl Homography {
     }
 }
 
-/// Half of the similarities through pairs of matches. The pairs are spread by a fixed sequence, so that one input
+/// The candidate with which the greatest weight of matches agrees.
+fn best(
+    candidates: impl Iterator<Item = Homography>,
+    matches: impl Iterator<Item = Match> + Clone,
+    tolerance: f64,
+) -> Homography {
+    let support =
+        |fit: Homography| matches.clone().map(|pair| pair.weight * fit.agreement(&pair, tolerance)).sum::<f64>();
+    candidates.map(|fit| (support(fit), fit)).max_by(|a, b| a.0.total_cmp(&b.0)).unwrap_or_default().1
+}
+
+/// Similarities through pairs of matches. The pairs are spread by a fixed sequence, so that one input
 /// has one result, and each end is the weightiest of a few candidates.
-fn proposals(matches: &[Match], half: usize) -> impl Iterator<Item = Homography> {
+fn proposals(matches: &[Match]) -> impl Iterator<Item = Homography> {
     let pick = move |draw: usize| {
         let spread =
             |k: usize| (((draw * 4 + k).pow(2) as f64 * 0.618_033_988_75).fract() * matches.len() as f64) as usize;
         (0..4).filter_map(|k| matches.get(spread(k))).max_by(|a, b| a.weight.total_cmp(&b.weight))
     };
-    (half..PROPOSALS).step_by(2).filter_map(move |index| {
+    (0..PROPOSALS).filter_map(move |index| {
         let (a, b) = (pick(2 * index)?, pick(2 * index + 1)?);
         let complex = |point: Point| Complex::new(point.x, point.y);
         let turn = complex(b.to - a.to) / complex(b.from - a.from);
@@ -118,7 +126,9 @@ mod tests {
         let scene = Homography([0.04, -0.02, 0.01, 0.03, 0.002, -0.003, 0.02, -0.01].into());
         let matches = matches(|p| (if p.x.abs() < 0.2 { p + Point::new(-0.01, 0.0) } else { scene.apply(p) }, 1.0));
         let fit = Homography::search(&matches, Homography::default(), 0.002).polished(&matches, 0.002);
-        assert!(matches.iter().all(|pair| (fit.apply(pair.from) - scene.apply(pair.from)).norm() < 1e-4));
+        let worst =
+            matches.iter().map(|pair| (fit.apply(pair.from) - scene.apply(pair.from)).norm()).fold(0.0, f64::max);
+        assert!(worst < 1e-4, "{worst} with {fit:?}");
     }
 
     #[test]
