@@ -57,3 +57,4 @@ rig: test-packages
 	@tests/rig/prepare.sh
 
 include scripts/gpu.mk
+include scripts/train.mk

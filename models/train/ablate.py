@@ -27,9 +27,7 @@ def sampled(clips: train_mcc.Clips, line: list[float]) -> Tensor:
     return pooled.view_as(flow) - (flow - left)
 
 
-def mcc(
-    shipped: Mcc, training: train_mcc.Clips, tests: dict[str, train_mcc.Clips], steps: int, folder: Path
-) -> str:
+def mcc(shipped: Mcc, training: train_mcc.Clips, tests: dict[str, train_mcc.Clips], steps: int, folder: Path) -> str:
     def variant(name: str, without: str = "") -> Mcc:
         torch.manual_seed(0)
         network = Mcc()
@@ -58,7 +56,9 @@ def mcc(
 def tst(shipped: Tst, mixed: Sampler, simulated: Sampler, tests: dict[str, Batch], steps: int, folder: Path) -> str:
     """`mixed` must hold none of the measured paths in `tests`."""
 
-    def variant(name: str, kind: type[Tst] = Tst, weights: dict[str, float] = VIEWER | PAPER, data: Sampler = mixed) -> Tst:
+    def variant(
+        name: str, kind: type[Tst] = Tst, weights: dict[str, float] = VIEWER | PAPER, data: Sampler = mixed
+    ) -> Tst:
         torch.manual_seed(0)
         data.reseed(0)
         # A handful of numbers can take far larger steps than a network.

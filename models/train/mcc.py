@@ -5,7 +5,13 @@ from layers import COLUMNS, ROWS, Resample, add_channels
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-PLANES = [2, 1, 1, 2, 1]  # The input: flow, confidence, correlation, what the homography leaves of the flow, and belief.
+PLANES = [
+    2,
+    1,
+    1,
+    2,
+    1,
+]  # The input: flow, confidence, correlation, what the homography leaves of the flow, and belief.
 REACHES = [0.5, 1.5, 4.0, 12.0]  # The widths of the Gaussians that gather a vertex's motion, in cells.
 
 
@@ -70,24 +76,26 @@ class Mcc(nn.Module):
         confidence = confidence.clamp(0, 1)
         last, last_trust = state.split([2, 1], 1)
         lengths = [log_length(x) for x in (flow, left, left - last, last)]
-        x = torch.cat([squash(left), *lengths, confidence, (confidence + 1e-3).log() * 0.3, unchanged, belief, last_trust], 1)
-        skips = []
-        for down in self.down:
-            x = down(x)
+        x = torch.cat(
+            [squash(left), *lengths, confidence, (confidence + 1e-3).log() * 0.3, unchanged, belief, last_trust], 1
+        )
+        skips: list[Tensor] = []
+        for step in self.down:
+            x = step(x)
             skips.append(x)
         x = self.middle(self.attention(x))
         for up, join, skip in zip(self.up, self.joins, skips[1::-1], strict=True):
             x = join(up(x) + skip)
-        trust, stay, reaches = self.head(x).clamp(-12, 12).split([1, 1, len(REACHES)], 1)
+        logit, stay, reaches = self.head(x).clamp(-12, 12).split([1, 1, len(REACHES)], 1)
 
-        weight = torch.sigmoid(trust) * confidence
+        weight = torch.sigmoid(logit) * confidence
         gates = reaches.exp()
         across, down, total = (
             add_channels(gates * (self.gather_down @ plane @ self.gather_across))
             for plane in torch.cat([left * weight, weight], 1).split(1, 1)
         )
         scene = torch.cat([across, down], 1) / (total + F.softplus(stay) * 0.05)
-        return scene, torch.cat([scene, torch.sigmoid(trust)], 1)
+        return scene, torch.cat([scene, torch.sigmoid(logit)], 1)
 
     def examples(self) -> tuple[Tensor, list[Tensor]]:
         return torch.zeros(1, sum(PLANES), ROWS, COLUMNS), [torch.zeros(1, 3, ROWS, COLUMNS)]

@@ -1,4 +1,4 @@
-"""TST in closed loop: a differentiable, first-order model of the virtual camera and its margin, and what a viewer sees."""
+"""TST in closed loop: a first-order model of the virtual camera and its margin, and what a viewer sees."""
 
 from dataclasses import dataclass
 
@@ -12,7 +12,7 @@ RIGID = 3
 LEAK_TICKS = 360
 SWAY_TICKS = 7.5  # The Gaussian that parts sway from intended motion, at about 0.75 Hz.
 # What goes unnoticed: the mean and the RMS of zoom, and nearly the most of stretch with shear, and of bending.
-ZOOM, PUMPING, DISTORTION, BEND = 0.09, 0.21, 0.31, 0.21
+ZOOM, PUMPING, DISTORTION, BEND = 0.09, 0.21, 0.28, 0.21
 
 
 @dataclass
@@ -35,9 +35,7 @@ def fit_margin(wanted: Tensor, setup: Setup, rigid: Tensor) -> Tensor:
     return modes / (setup.walls * modes).sum(1, keepdim=True).amax(2, keepdim=True).clamp(min=1)
 
 
-def advance(
-    network: Tst, outlook: Outlook, setup: Setup, ticks: Tensor, scene: Tensor, state: Tensor
-) -> Tensor:
+def advance(network: Tst, outlook: Outlook, setup: Setup, ticks: Tensor, scene: Tensor, state: Tensor) -> Tensor:
     """The correction, the velocity and its change, one frame on."""
     correction, velocity, change = state.split(1, 2)
     offset = correction + (scene - velocity) * ticks
@@ -64,11 +62,13 @@ def fly(network: Tst, batch: Batch, training: bool = False) -> Flight:
     state, states = F.pad(start, (0, 2)).requires_grad_(training), []
     scenes = batch.measured.permute(2, 0, 1)[..., None].contiguous()
     for frame, outlook in enumerate(outlooks):
-        state = (compiled_advance if training else advance)(network, outlook, batch.setup, batch.ticks, scenes[frame], state)
+        state = (compiled_advance if training else advance)(
+            network, outlook, batch.setup, batch.ticks, scenes[frame], state
+        )
         states.append(state)
         if training and frame % 3 == 0:
             state = state.clone()
-            state.register_hook(tame)  # type: ignore[no-untyped-call]
+            state.register_hook(tame)
     correction, velocity, _ = torch.stack(states, 3).unbind(2)
     velocity = velocity + correction / LEAK_TICKS
     return Flight(velocity + (batch.velocity - batch.measured)[..., : len(states)], correction)
@@ -135,7 +135,9 @@ def off_centre(flight: Flight, batch: Batch) -> Tensor:
     smoothing = batch.setup.smoothing[:, 0, 0]
     shares = (flight.correction / batch.setup.limit).square().mean(2)
     used = shares[:, :RIGID].sum(1) + 0.1 * shares[:, RIGID:].sum(1)
-    return (used + 0.003).sqrt() * (0.015 + 0.2 * (1 - smoothing) + 12 * (DEFAULT_SMOOTHING - smoothing).relu().square())
+    return (used + 0.003).sqrt() * (
+        0.015 + 0.2 * (1 - smoothing) + 12 * (DEFAULT_SMOOTHING - smoothing).relu().square()
+    )
 
 
 def pilot(flight: Flight, batch: Batch) -> dict[str, Tensor]:

@@ -65,7 +65,9 @@ class Workshop:
         folders = [self.work / "footage" / str(index) for index in range(len(videos))]
         for folder, video in zip(folders, videos, strict=True):
             self.run("measure", MODELS, folder, video.resolve())
-        return [(folder / video.resolve().name).with_suffix(".path") for folder, video in zip(folders, videos, strict=True)]
+        return [
+            (folder / video.resolve().name).with_suffix(".path") for folder, video in zip(folders, videos, strict=True)
+        ]
 
     def sampler(self, simulated: list[Path], measured: list[Path]) -> Sampler:
         self.run("margins", self.work / "all")

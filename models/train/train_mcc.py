@@ -63,7 +63,12 @@ def mean_error(result: Tensor, truth: Tensor) -> float:
 
 
 def train(
-    network: Mcc, training: Clips, validation: Clips | None, steps: int, checkpoint: Path, weights: dict[str, float] = LOSSES
+    network: Mcc,
+    training: Clips,
+    validation: Clips | None,
+    steps: int,
+    checkpoint: Path,
+    weights: dict[str, float] = LOSSES,
 ) -> Mcc:
     def loss() -> Tensor:
         chosen = torch.randint(len(training.inputs), [BATCH, 1])

@@ -2,7 +2,6 @@
 
 from pathlib import Path
 
-import torch
 from fitting import fit
 from rollout import PAPER, VIEWER, figures, fly, loss, pilot
 from torch import Tensor

@@ -132,7 +132,8 @@ class Sampler:
         rng = self.rng
         crop = DEFAULT_CROP if usual or rng.random() < 0.6 else rng.uniform(0.68, 0.99)
         smoothing = DEFAULT_SMOOTHING if usual or rng.random() < 0.7 else np.clip(rng.uniform(-0.1, 1.2), 0, 1)
-        lookahead = 0 if usual else rng.choice([0, 3, rng.integers(1, 7), rng.integers(1, AHEAD)], p=[0.5, 0.24, 0.13, 0.13])
+        frames_ahead = [0, 3, int(rng.integers(1, 7)), int(rng.integers(1, AHEAD))]
+        lookahead = 0 if usual else rng.choice(frames_ahead, p=[0.5, 0.24, 0.13, 0.13])
         margin = self.margins[np.abs(self.margins[:, :2] - (path.aspect, crop)).sum(1).argmin(), 2:].reshape(-1, MODES)
 
         shake = np.diff(path.shaky[:, HOMOGRAPHY:], axis=0).var(0) ** 0.75 + 1e-9

@@ -110,7 +110,13 @@ class Tst(nn.Module):
         targets = torch.cat([now * 0, now, means, coming], -1)
         varied = history[..., -32:] - means[..., 2:3]
         shake = varied[..., -16:].abs().mean(-1, keepdim=True) + (coming[..., 1:2] - now).abs() * 0.2 + 0.03
-        return Outlook(context, targets, self.forecast(varied), shake, (self.start + ticks.log() + setup.kind.clamp(2, 3) - 2)[:, :, None])
+        return Outlook(
+            context,
+            targets,
+            self.forecast(varied),
+            shake,
+            (self.start + ticks.log() + setup.kind.clamp(2, 3) - 2)[:, :, None],
+        )
 
     def step(self, outlook: Outlook, setup: Setup, offset: Tensor, velocity: Tensor, change: Tensor) -> Tensor:
         """The change of the virtual camera's velocity. `offset` is the correction if there is none."""
@@ -143,8 +149,13 @@ class Tst(nn.Module):
         newest = (torch.arange(count + HISTORY - 1) + lookahead)[:, None].expand(-1, velocity.shape[1], -1)
         history = padded.gather(2, newest).unfold(2, HISTORY, 1)
         whole = self.outlook(context, history, velocity.unfold(2, AHEAD, 1), setup, ticks)
-        contexts, targets, forecasts, shakes = (x.contiguous().unbind() for x in (context.transpose(0, 1), *(x.permute(2, 0, 1, 3) for x in whole[1:4])))
-        return [Outlook(contexts[i // STRIDE], targets[i], forecasts[i], shakes[i], whole.base[:, :, 0]) for i in range(count)]
+        contexts, targets, forecasts, shakes = (
+            x.contiguous().unbind() for x in (context.transpose(0, 1), *(x.permute(2, 0, 1, 3) for x in whole[1:4]))
+        )
+        return [
+            Outlook(contexts[i // STRIDE], targets[i], forecasts[i], shakes[i], whole.base[:, :, 0])
+            for i in range(count)
+        ]
 
     def forward(self, rows: Tensor) -> Tensor:
         """One frame, from the rows that the library writes."""
