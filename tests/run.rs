@@ -271,7 +271,7 @@ fn a_stop_is_heard_while_the_input_is_still_opening() {
     let daemon = Daemon::spawn(&pipe, &[]);
     // This returns when the daemon has opened the other end.
     let _silent = File::create(&pipe).unwrap();
-    assert_eq!(count(&daemon.stop(libc::SIGTERM), "captured"), 0);
+    assert_eq!(daemon.stop(libc::SIGTERM), "");
 }
 
 #[test]
@@ -291,16 +291,15 @@ fn what_is_wrong_at_the_start_is_one_line_of_error() {
         ("--input sim --size 9x99999", "from 16 to 8192"),
         ("--input sim --size big", "1280x720"),
         ("--input sim --fps 0", "fps is 0"),
-        ("--input sim --bitrate 1", "bitrate is 1"),
+        ("--input sim --bitrate 1", "it is 1, but"),
         ("--input clip.y4m --loopback notes", "not a V4L2 device"),
         ("--input clip.y4m --loopback missing", "module loaded?"),
-        ("--input clip.y4m --loopback missing --anonymous", "need --rtsp"),
         ("--input clip.y4m --rtsp pilot:tail-wind@127.0.0.1:1", "an IP address and a port"),
         ("--input clip.y4m --credentials-file notes", "USER:PASSWORD"),
         ("--input clip.y4m --credentials-file pilot:tail-wind", "cannot be read"),
         (&in_use, "already in use"),
         // The input is unusable, so that nothing would be bound even if the refusal were missing.
-        ("--input empty --rtsp 0.0.0.0:8554", "--credentials-file FILE, or let anyone watch with --anonymous"),
+        ("--input empty --rtsp 0.0.0.0:8554", "--credentials-file FILE, or --anonymous"),
         ("--input empty --rtsp [::]:8554", "--anonymous"),
         ("--input empty --rtsp 0.0.0.0:8554 --anonymous", "it is empty"),
     ];

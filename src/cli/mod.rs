@@ -5,6 +5,7 @@ mod flow;
 mod gpu_check;
 mod options;
 mod run;
+mod run_outputs;
 mod signals;
 mod sim;
 mod stabilize;

@@ -25,8 +25,12 @@ pub fn no_signal(layout: Layout, colour: Colour) -> Frame {
     frame
 }
 
-/// A small label in the top left corner, on the given line.
-pub fn badge(frame: &mut Frame, text: &str, line: usize) {
+/// Small labels in the top left corner, one below the other.
+pub fn badges(frame: &mut Frame, texts: [Option<&str>; 2]) {
+    texts.into_iter().flatten().enumerate().for_each(|(line, text)| badge(frame, text, line));
+}
+
+fn badge(frame: &mut Frame, text: &str, line: usize) {
     let dot = (frame.layout().height().min(frame.layout().width()) / 240).max(1);
     write(frame, text, [0, line * LINE_HEIGHT * dot], dot);
 }
@@ -65,6 +69,7 @@ fn glyph(letter: u8) -> [u8; 7] {
         b'B' => [0x1e, 0x11, 0x11, 0x1e, 0x11, 0x11, 0x1e],
         b'D' => [0x1e, 0x11, 0x11, 0x11, 0x11, 0x11, 0x1e],
         b'E' => [0x1f, 0x10, 0x10, 0x1e, 0x10, 0x10, 0x1f],
+        b'F' => [0x1f, 0x10, 0x10, 0x1e, 0x10, 0x10, 0x10],
         b'G' => [0x0e, 0x11, 0x10, 0x13, 0x11, 0x11, 0x0e],
         b'I' => [0x0e, 0x04, 0x04, 0x04, 0x04, 0x04, 0x0e],
         b'L' => [0x10, 0x10, 0x10, 0x10, 0x10, 0x10, 0x1f],

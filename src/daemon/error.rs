@@ -1,6 +1,5 @@
 //! What can go wrong in the daemon.
 
-use std::fmt::Display;
 use std::net::SocketAddr;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::PathBuf;
@@ -9,15 +8,16 @@ use std::path::PathBuf;
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {
-    #[error("input {path:?}: {reason}")]
-    Input { path: PathBuf, reason: String },
+    /// `passing` if it may mend without a change to the configuration.
+    #[error("input {input}: {reason}")]
+    Input { input: String, reason: String, passing: bool },
     #[error("loopback device {path:?}: {reason}")]
     Loopback { path: PathBuf, reason: String },
     #[error("RTSP on {address}: {reason}")]
     Rtsp { address: SocketAddr, reason: String },
     #[error(
-        "RTSP on {0} would be open to other machines: give credentials with --credentials-file FILE, \
-         or let anyone watch with --anonymous"
+        "{0} would be open to other machines: set `credentials_file`, or let anyone in with `anonymous = true` \
+         (as flags: --credentials-file FILE, or --anonymous)"
     )]
     Unprotected(SocketAddr),
     #[error("the credentials file {0}")]
@@ -28,6 +28,8 @@ pub enum Error {
     Config(String),
     #[error("cannot start a thread: {0}")]
     Thread(std::io::Error),
+    #[error("{0}, which takes a new process")]
+    Restart(&'static str),
     #[error("internal fault: {0}")]
     Panic(String),
     #[error(transparent)]
@@ -44,26 +46,4 @@ pub fn guarded<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
         let text = panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref::<&str>().copied());
         Err(Error::Panic(text.unwrap_or("a panic").into()))
     })
-}
-
-/// Logs a lasting fault once, however often it is retried, and logs its end.
-#[derive(Default)]
-pub struct Health {
-    fault: Option<String>,
-}
-
-impl Health {
-    pub fn failed(&mut self, error: &Error, remedy: &str) {
-        let fault = error.to_string();
-        if self.fault.as_ref() != Some(&fault) {
-            tracing::warn!("{fault}; {remedy}");
-            self.fault = Some(fault);
-        }
-    }
-
-    pub fn works(&mut self, what: impl Display) {
-        if self.fault.take().is_some() {
-            tracing::info!("{what} is back");
-        }
-    }
 }

@@ -4,14 +4,32 @@ use std::sync::Arc;
 
 use crate::frame::{Frame, Layout};
 
-/// A frame is free again when its last reader has dropped it. Nothing is allocated after `new`, and nothing locks.
+/// A frame is free again when its last reader has dropped it. Only a change of layout allocates, and nothing locks.
 pub struct Pool {
+    size: usize,
     frames: Vec<Arc<Frame>>,
 }
 
 impl Pool {
     pub fn new(layout: Layout, size: usize) -> Self {
-        Self { frames: (0..size).map(|_| Arc::new(Frame::new(layout))).collect() }
+        Self { size, frames: (0..size).map(|_| Arc::new(Frame::new(layout))).collect() }
+    }
+
+    /// A pool that has no frames until it is [`Self::fitted`].
+    pub fn empty(size: usize) -> Self {
+        Self { size, frames: Vec::new() }
+    }
+
+    pub fn fits(&self, layout: &Layout) -> bool {
+        self.frames.first().is_some_and(|frame| frame.layout() == layout)
+    }
+
+    /// The pool, with new frames if `layout` is not that of the old ones.
+    pub fn fitted(&mut self, layout: &Layout) -> &mut Self {
+        if !self.fits(layout) {
+            *self = Self::new(*layout, self.size);
+        }
+        self
     }
 
     /// Lets `write` fill a frame that nobody reads, and returns that frame with the result. `None` if all are in use.

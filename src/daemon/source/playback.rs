@@ -3,11 +3,11 @@
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use super::{Source, Stream, Wish};
+use super::{Input, Source, Stream, Wish};
 use crate::Frame;
+use crate::daemon::Result;
 use crate::daemon::clock::{Stop, now};
 use crate::daemon::counts::Counts;
-use crate::daemon::{Error, Result};
 use crate::media::{Orientation, Reader};
 use crate::sim::{Options, Simulation, View};
 
@@ -54,11 +54,7 @@ pub struct Recording {
 }
 
 impl Recording {
-    pub fn open(path: &Path, wish: Wish) -> Result<Self> {
-        if wish != Wish::default() {
-            let reason = format!("a file plays at its own size and rate, so it cannot give {wish}");
-            return Err(Error::Input { path: path.into(), reason });
-        }
+    pub fn open(path: &Path) -> Result<Self> {
         let reader = Reader::open(path)?;
         if reader.video().orientation != Orientation::UPRIGHT {
             tracing::warn!("{path:?} is tagged as turned or mirrored, but plays as it is stored");
@@ -80,7 +76,7 @@ impl Source for Recording {
             return Ok(true);
         }
         if !self.loops {
-            return Err(Error::Input { path: self.path.clone(), reason: "the pipe has ended".into() });
+            return Err(Input::File(self.path.clone()).absence("the pipe has ended"));
         }
         self.reader = Reader::open(&self.path)?;
         Ok(false)

@@ -9,11 +9,11 @@ use std::time::Duration;
 
 use self::audience::Audience;
 use self::server::Server;
-use super::Output;
 use super::encoder::{Encoder, Kind, Plan};
+use super::{Access, Output, RtspConfig};
 use crate::Frame;
 use crate::daemon::source::Stream;
-use crate::daemon::{Error, OutputCounts, Result, RtspConfig};
+use crate::daemon::{Error, OutputCounts, Result};
 
 pub struct Rtsp {
     plan: Plan,
@@ -24,10 +24,10 @@ pub struct Rtsp {
 }
 
 impl Rtsp {
-    pub fn open(config: &RtspConfig, stream: &Stream, counts: Arc<OutputCounts>) -> Result<Self> {
-        let plan = Plan::choose(stream, config.bitrate).map_err(Error::Encoder)?;
+    pub fn open(config: &RtspConfig, access: &Access, stream: &Stream, counts: Arc<OutputCounts>) -> Result<Self> {
+        let plan = Plan::choose(stream, config.bitrate.map(|kbits| kbits.0)).map_err(Error::Encoder)?;
         let audience = Arc::new(Audience::new(plan.fps(), counts));
-        let server = Server::start(config, &audience)?;
+        let server = Server::start(config.address.0, access, &audience)?;
         let encoder = if plan.kind == Kind::Jetson { "the hardware encoder" } else { "x264" };
         tracing::info!("serving rtsp://{}{} with {encoder} at {} kbit/s", server.address, server::PATH, plan.kbits);
         Ok(Self { plan, audience, encoder: None, _server: server })

@@ -12,7 +12,7 @@ use gstreamer_rtsp_server::{self as rtsp, RTSPFilterResult, RTSPMediaFactory, RT
 
 use super::audience::Audience;
 use super::factory;
-use crate::daemon::{Access, Credentials, Error, Result, RtspConfig};
+use crate::daemon::{Access, Credentials, Error, Result};
 
 pub const PATH: &str = "/stabilized";
 const MAX_VIEWERS: usize = 32;
@@ -33,15 +33,15 @@ pub struct Server {
 }
 
 impl Server {
-    pub fn start(config: &RtspConfig, audience: &Arc<Audience>) -> Result<Self> {
-        let failure = |reason: String| Error::Rtsp { address: config.address, reason };
+    pub fn start(address: SocketAddr, access: &Access, audience: &Arc<Audience>) -> Result<Self> {
+        let failure = |reason: String| Error::Rtsp { address, reason };
         let (server, factory) = (RTSPServer::new(), factory::new(audience.clone()).map_err(|cause| failure(cause.0))?);
-        if let Access::Credentials(credentials) = &config.access {
+        if let Access::Credentials(credentials) = access {
             require(credentials, &server, &factory);
         }
-        if !config.address.ip().is_unspecified() {
+        if !address.ip().is_unspecified() {
             // Without a pool, the UDP sockets would listen on every interface.
-            let (pool, ip) = (rtsp::RTSPAddressPool::new(), config.address.ip().to_canonical().to_string());
+            let (pool, ip) = (rtsp::RTSPAddressPool::new(), address.ip().to_canonical().to_string());
             pool.add_range(&ip, &ip, UDP_PORTS.0, UDP_PORTS.1, 0).map_err(|error| failure(error.to_string()))?;
             factory.set_address_pool(Some(&pool));
         }
@@ -52,9 +52,9 @@ impl Server {
         threads.set_max_threads(MAX_VIEWERS as i32);
         welcome(&server, audience.clone());
 
-        let socket = listen(&server, config.address).map_err(|error| failure(error.to_string()))?;
+        let socket = listen(&server, address).map_err(|error| failure(error.to_string()))?;
         let bound = socket.local_address().ok().and_downcast::<gio::InetSocketAddress>();
-        let address = bound.map_or(config.address, SocketAddr::from);
+        let address = bound.map_or(address, SocketAddr::from);
         let (context, priority) = (glib::MainContext::new(), glib::Priority::DEFAULT);
         let accepting = server.clone();
         let accept = move |socket: &gio::Socket, condition| {

@@ -13,7 +13,7 @@ use std::time::Duration;
 use self::buffers::Buffers;
 use self::stamps::Stamps;
 use self::unpack::Unpacker;
-use super::{Source, Stream, Wish};
+use super::{Input, Source, Stream, Wish};
 use crate::Frame;
 use crate::daemon::clock::{Stop, now};
 use crate::daemon::counts::Counts;
@@ -94,7 +94,8 @@ fn failure(path: &Path, error: &io::Error) -> Error {
         Some(libc::EACCES) => "permission denied (is this user in the group `video`?)".into(),
         _ => error.to_string(),
     };
-    Error::Input { path: path.into(), reason }
+    let input = Input::Camera(path.into());
+    if error.raw_os_error().is_some() { input.absence(reason) } else { input.refusal(reason) }
 }
 
 impl Source for Camera {
@@ -121,7 +122,7 @@ impl Source for Camera {
         if good {
             self.last_frame = now();
         } else if now() > self.last_frame + limit {
-            return Err(Error::Input { path: self.path.clone(), reason: format!("no good frame for {limit:.0?}") });
+            return Err(Input::Camera(self.path.clone()).absence(format!("no good frame for {limit:.0?}")));
         }
         Ok(good)
     }

@@ -1,0 +1,111 @@
+//! A `[[camera]]` table.
+
+use std::path::PathBuf;
+
+use clap::ValueEnum;
+use serde::de::Error as _;
+use serde::{Deserialize, Deserializer};
+
+use super::values::{Fps, Name, Size};
+use crate::daemon::output::Outputs;
+use crate::daemon::source::{Input, Wish};
+use crate::daemon::{Access, Error, Result};
+use crate::models::Models;
+use crate::{BackendKind, Settings};
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct CameraConfig {
+    #[serde(default)]
+    pub name: Name,
+    pub input: Input,
+    pub size: Option<Size>,
+    pub fps: Option<Fps>,
+
+    #[serde(default, deserialize_with = "crop")]
+    crop: Option<f64>,
+    #[serde(default, deserialize_with = "lookahead")]
+    lookahead: Option<usize>,
+    #[serde(default, deserialize_with = "smoothing")]
+    smoothing: Option<f64>,
+    #[serde(default, deserialize_with = "choice")]
+    backend: Option<BackendKind>,
+    models: Option<PathBuf>,
+    /// What holds where the keys above are left out: the defaults, or the stabilizer's flags.
+    #[serde(skip)]
+    base: Settings,
+
+    #[serde(default)]
+    pub output: Outputs,
+}
+
+impl CameraConfig {
+    pub fn new(input: Input, settings: Settings, output: Outputs) -> Self {
+        Self {
+            name: Name::default(),
+            input,
+            size: None,
+            fps: None,
+            crop: None,
+            lookahead: None,
+            smoothing: None,
+            backend: None,
+            models: None,
+            base: settings,
+            output,
+        }
+    }
+
+    pub fn settings(&self) -> Result<Settings> {
+        let base = self.base.clone();
+        Ok(Settings {
+            crop: self.crop.unwrap_or(base.crop),
+            lookahead: self.lookahead.unwrap_or(base.lookahead),
+            smoothing: self.smoothing.unwrap_or(base.smoothing),
+            backend: self.backend.unwrap_or(base.backend),
+            models: self.models.as_deref().map(Models::load).transpose()?.unwrap_or(base.models),
+            ..base
+        })
+    }
+
+    pub(in crate::daemon) fn wish(&self) -> Wish {
+        Wish { size: self.size.map(|size| (size.width, size.height)), fps: self.fps.map(Fps::get) }
+    }
+
+    pub(super) fn check(&self, access: &Access) -> Result<()> {
+        self.output.check(&self.input, access)?;
+        self.input.check(self.wish())?;
+        Ok(self.settings()?.check()?)
+    }
+
+    pub(super) fn check_against(&self, other: &Self) -> Result<()> {
+        if self.name == other.name {
+            return Err(Error::Config("an earlier camera has this name; give each a `name` of its own".into()));
+        }
+        if self.input == other.input && self.input.is_exclusive() {
+            return Err(Error::Config(format!("{} is also the input of an earlier camera", self.input)));
+        }
+        Ok(())
+    }
+}
+
+/// Readers of the stabilizer's settings that check each where it stands, so that the error has its line.
+macro_rules! settings {
+    ($($name:ident: $type:ty),*) => {$(
+        fn $name<'de, D: Deserializer<'de>>(from: D) -> Result<Option<$type>, D::Error> {
+            let $name = <$type>::deserialize(from)?;
+            Settings { $name, ..Settings::default() }.check().map_err(D::Error::custom)?;
+            Ok(Some($name))
+        }
+    )*};
+}
+settings!(crop: f64, lookahead: usize, smoothing: f64);
+
+/// One of the words that the flag of the same name takes.
+fn choice<'de, D: Deserializer<'de>, T: ValueEnum>(from: D) -> Result<Option<T>, D::Error> {
+    T::from_str(&String::deserialize(from)?, true).map(Some).map_err(|_| {
+        let values = T::value_variants().iter().filter_map(T::to_possible_value);
+        let names: Vec<_> = values.map(|value| value.get_name().to_owned()).collect();
+        D::Error::custom(format!("it must be one of {}", names.join(", ")))
+    })
+}

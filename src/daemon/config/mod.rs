@@ -1,0 +1,54 @@
+//! The daemon's configuration: one TOML file, or the same built from flags.
+
+mod camera;
+mod file;
+#[cfg(test)]
+mod tests;
+pub mod values;
+
+use std::path::PathBuf;
+
+use serde::Deserialize;
+
+pub use self::camera::CameraConfig;
+use super::{Access, Credentials, Error, Result};
+
+pub const MAX_CAMERAS: usize = 8;
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Config {
+    /// One line, `USER:PASSWORD`, that clients must know.
+    pub credentials_file: Option<PathBuf>,
+    /// Serve beyond loopback with no password.
+    #[serde(default)]
+    pub anonymous: bool,
+    #[serde(default, rename = "camera")]
+    pub cameras: Vec<CameraConfig>,
+}
+
+impl Config {
+    /// Finds what can be found without opening a device or a socket. Returns who may connect.
+    pub fn check(&self) -> Result<Access> {
+        let access = match (&self.credentials_file, self.anonymous) {
+            (Some(_), true) => {
+                Err(Error::Config("`credentials_file` and `anonymous = true` exclude each other".into()))?
+            }
+            (Some(path), false) => Access::Credentials(Credentials::load(path)?),
+            (None, true) => Access::Anonymous,
+            (None, false) => Access::Local,
+        };
+        let count = self.cameras.len();
+        if !(1..=MAX_CAMERAS).contains(&count) {
+            return Err(Error::Config(format!("there are {count} [[camera]] tables, but must be 1 to {MAX_CAMERAS}")));
+        }
+        for (index, camera) in self.cameras.iter().enumerate() {
+            let checked = self.cameras[..index].iter().try_for_each(|earlier| camera.check_against(earlier));
+            checked.and_then(|()| camera.check(&access)).map_err(|error| match count {
+                1 => error,
+                _ => Error::Config(format!("camera {} ({}): {error}", index + 1, camera.name.as_str())),
+            })?;
+        }
+        Ok(access)
+    }
+}

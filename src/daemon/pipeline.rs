@@ -1,0 +1,63 @@
+//! Puts one camera's stages together.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use super::handle::Camera;
+use super::source::Capture;
+use super::steady::Steady;
+use super::threads::Threads;
+use super::wiring::{Fan, Marker, Wiring};
+use super::{Access, CameraConfig, Result, output};
+
+/// How long an input that is slow to open may keep back the outputs, which would like to know its size.
+const OPENING: Duration = Duration::from_secs(2);
+
+/// A camera whose input has been tried once.
+pub struct Opening<'a> {
+    config: &'a CameraConfig,
+    first: bool,
+    camera: Arc<Camera>,
+    capture: Capture,
+}
+
+impl<'a> Opening<'a> {
+    /// Opens all inputs at once. One that is absent is waited for later. One that refuses what is asked of it is an
+    /// error only if all do, since no camera may take the others down.
+    pub fn all(configs: &'a [CameraConfig]) -> Result<Vec<Self>> {
+        let begin = |(index, config): (usize, &'a CameraConfig)| {
+            let camera = Arc::new(Camera::new(config.name.as_str(), config.settings()?));
+            Ok(Self { capture: Capture::begin(config, &camera), config, first: index == 0, camera })
+        };
+        let mut openings = configs.iter().enumerate().map(begin).collect::<Result<Vec<_>>>()?;
+        let deadline = Instant::now() + OPENING;
+        for opening in &mut openings {
+            opening.capture.settle((configs.len() > 1 || opening.config.input.is_slow()).then_some(deadline));
+        }
+        if openings.iter().all(|opening| opening.capture.is_refused()) {
+            openings.iter_mut().try_for_each(|opening| opening.capture.take_refusal())?;
+        }
+        Ok(openings)
+    }
+
+    pub fn start(self, access: &Access, shared: &mut output::Shared, threads: &Threads) -> Result<Arc<Camera>> {
+        let Self { config, first, camera, capture } = self;
+        let stream = capture.expected()?;
+        let (present, raw, stabilized) = (capture.is_open(), Fan::default(), Fan::default());
+        let mut wiring =
+            Wiring { camera: &camera, stream: &stream, present, first, access, spawner: threads, raw, stabilized };
+        config.output.start(&mut wiring, shared)?;
+        let Wiring { raw, stabilized, .. } = wiring;
+
+        let held = raw.held() + Steady::HELD;
+        let mut steady = Steady::start(&camera, stream.video.layout, stabilized, threads)?;
+        let mut raw = Marker::new(Arc::new(raw));
+        threads.spawn("capture", move |stop| {
+            capture.run(held, stop, |shot| {
+                steady.offer(&shot);
+                raw.send(&shot, None);
+            });
+        })?;
+        Ok(camera)
+    }
+}

@@ -1,0 +1,135 @@
+//! How a camera's pictures reach its outputs.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use serde::Deserialize;
+
+use super::clock::{Stop, now};
+use super::counts::OutputCounts;
+use super::handle::Camera;
+use super::pool::Pool;
+use super::source::{Shot, Stream};
+use super::threads::Spawner;
+use super::{Access, Result, caption, ring};
+use crate::Frame;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Picture {
+    #[default]
+    Stabilized,
+    Raw,
+}
+
+/// What a camera's outputs start from.
+pub struct Wiring<'a> {
+    pub camera: &'a Arc<Camera>,
+    /// What the camera gives, or is expected to. Frames may come in any other layout, at any time.
+    pub stream: &'a Stream,
+    /// Whether `stream` is the camera's own, and no guess.
+    pub present: bool,
+    /// Whether this is the first camera of the configuration.
+    pub first: bool,
+    pub access: &'a Access,
+    pub spawner: &'a Spawner,
+    pub raw: Fan,
+    pub stabilized: Fan,
+}
+
+impl Wiring<'_> {
+    pub fn tap(&mut self, name: impl Into<String>, picture: Picture) -> Tap {
+        let fan = if picture == Picture::Raw { &mut self.raw } else { &mut self.stabilized };
+        fan.tap(self.camera, name.into(), picture)
+    }
+
+    pub fn spawn(&self, name: &str, work: impl FnOnce(&Stop) + Send + 'static) -> Result<()> {
+        self.spawner.spawn(name, work)
+    }
+}
+
+struct Parcel {
+    frame: Arc<Frame>,
+    /// When it would have arrived if rings and threads took no time.
+    ready: Duration,
+}
+
+/// One output's end of a ring. It may hold one frame at a time.
+pub struct Tap {
+    pub camera: Arc<Camera>,
+    pub counts: Arc<OutputCounts>,
+    picture: Picture,
+    parcels: ring::Receiver<Parcel>,
+}
+
+impl Tap {
+    /// The newest frame. Sleeps until there is one, but not past the deadline or a stop.
+    pub fn receive(&self, deadline: Duration, stop: &Stop) -> Option<Arc<Frame>> {
+        let asked = now();
+        let parcel = self.parcels.receive(deadline, stop);
+        self.camera.output_pulse.add(1);
+        let Parcel { frame, ready } = parcel?;
+        if self.picture == Picture::Stabilized {
+            // A frame that waited for a busy output was not held up by the rings.
+            self.camera.counts.handover.record(now().saturating_sub(ready.max(asked)));
+        }
+        Some(frame)
+    }
+
+    /// Counts a frame as written.
+    pub fn delivered(&self, frame: &Frame) {
+        self.counts.written.add(1);
+        self.counts.latency.record(now().saturating_sub(frame.time));
+    }
+}
+
+/// The rings to all outputs of one picture.
+#[derive(Default)]
+pub struct Fan(Vec<(ring::Sender<Parcel>, Arc<OutputCounts>)>);
+
+impl Fan {
+    pub fn tap(&mut self, camera: &Arc<Camera>, name: String, picture: Picture) -> Tap {
+        let counts = Arc::new(OutputCounts { name, ..OutputCounts::default() });
+        let (sender, parcels) = ring::ring(ring::LIVE);
+        self.0.push((sender, counts.clone()));
+        camera.state().outputs.push(counts.clone());
+        Tap { camera: camera.clone(), counts, picture, parcels }
+    }
+
+    /// The most frames that the outputs can hold: each a full ring and one in hand. With a pool that is larger, a
+    /// stuck output can't starve the rest.
+    pub fn held(&self) -> usize {
+        self.0.len() * (1 + ring::LIVE)
+    }
+
+    pub fn send(&self, frame: &Arc<Frame>, ready: Duration) {
+        for (ring, counts) in &self.0 {
+            counts.dropped.add(ring.send(Parcel { frame: frame.clone(), ready }));
+        }
+    }
+}
+
+/// Sends captured frames on as they are, or, where they need a label, copies of them.
+pub struct Marker {
+    fan: Arc<Fan>,
+    pool: Pool,
+}
+
+impl Marker {
+    pub fn new(fan: Arc<Fan>) -> Self {
+        Self { pool: Pool::empty(1 + fan.held()), fan }
+    }
+
+    pub fn send(&mut self, shot: &Shot, badge: Option<&str>) {
+        if self.fan.0.is_empty() || shot.badge.or(badge).is_none() {
+            return self.fan.send(&shot.frame, shot.arrival);
+        }
+        let copy = self
+            .pool
+            .fitted(shot.frame.layout())
+            .fill(|copy| copy.copy_from(&shot.frame).map(|()| caption::badges(copy, [shot.badge, badge])));
+        if let Some((copy, Ok(()))) = copy {
+            self.fan.send(&copy, shot.arrival);
+        }
+    }
+}
