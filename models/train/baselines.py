@@ -27,7 +27,7 @@ class Filter(Tst):
 
     def each_frame(self, signal: Tensor, ticks: Tensor) -> list[Outlook]:
         frames = signal.permute(2, 0, 1)[: 1 - AHEAD, ..., None].contiguous()
-        return [Outlook(context=ticks, targets=frame, forecasts=ticks, shake=ticks, base=ticks) for frame in frames]
+        return [Outlook._make([ticks] * len(Outlook._fields))._replace(targets=frame) for frame in frames]
 
 
 class Plain(Filter):

@@ -11,13 +11,14 @@ use anyhow::{Context, Result};
 use clap::Parser;
 use evenkeel::backend::{Backend, Request};
 use evenkeel::media::{Ratio, Reader, Video, Y4mWriter};
+use evenkeel::mesh::{COLUMNS, ROWS};
 use evenkeel::models::{Models, WORKING_HEIGHT, WORKING_WIDTH};
 use evenkeel::sim::{Options, Photos, Simulation, Split, View};
 use evenkeel::stabilizer::Timings;
 use evenkeel::stabilizer::basis::{Basis, Projector};
 use evenkeel::stabilizer::margin::Margin;
 use evenkeel::stabilizer::motion::{Estimator, Motion};
-use evenkeel::{BackendKind, Frame, Layout, PixelFormat, mesh};
+use evenkeel::{BackendKind, Frame, Layout, PixelFormat};
 use rayon::prelude::*;
 
 /// How many steps of each clip get their dense flow, which is large and needed by the smallest network alone.
@@ -121,14 +122,18 @@ fn fly(options: Options, name: &Path) -> Result<()> {
     let (width, height) = [(640, 360), (640, 360), (640, 480), (360, 640)][options.seed as usize % 4];
     let simulation = Simulation::new(Options { width, height, dropped: 0.0, ..options })?;
     let basis = Basis::new(&simulation.layout());
-    let vertices = Projector::new(&basis, mesh::vertices().map(|vertex| basis.to_working(vertex)).collect());
+    // The simulator's vertices are those of the frame, whose rows are columns in working space if it is portrait.
+    let portrait = simulation.layout().is_portrait();
+    let vertices =
+        Projector::new(&basis, if portrait { basis.lattice(ROWS, COLUMNS) } else { basis.lattice(COLUMNS, ROWS) });
+    let in_frame = |index: usize| if portrait { index % ROWS * COLUMNS + index / ROWS } else { index };
     for (view, extension) in [(View::Shaky, "path"), (View::Stable, "stable")] {
         let mut file = Floats::new(name, extension);
         for index in 0..simulation.options().frames {
             let moved = simulation.background(view, index);
-            let modes =
-                vertices.project(|vertex, _| basis.to_working(moved[vertex].map(|share| 0.5 + f64::from(share))));
-            file.write_motion(&basis, &Motion { modes, trust: 1.0, interval_s: 1.0 / simulation.options().fps });
+            let modes = vertices
+                .project(|vertex, _| basis.to_working(moved[in_frame(vertex)].map(|share| 0.5 + f64::from(share))));
+            file.write_motion(&basis, &Motion::smooth(modes, 1.0, 1.0 / simulation.options().fps));
         }
         file.finish()?;
     }
@@ -138,7 +143,8 @@ fn fly(options: Options, name: &Path) -> Result<()> {
 fn measure(models: &Models, video: &Path, dir: &Path) -> Result<()> {
     let mut reader = Reader::open(video)?;
     let (layout, interval_s) = (reader.video().layout, 1.0 / reader.video().rate.to_f64());
-    let mut backend = Backend::new(Request { kind: BackendKind::Cpu, layout, slots: 1, models, live: false })?;
+    let mut backend =
+        Backend::new(Request { kind: BackendKind::Cpu, layout, slots: 1, models, threads: 1, live: false })?;
     let basis = Basis::new(&layout);
     let mut estimator = Estimator::new(&basis, &backend)?;
     let name = dir.join(video.file_name().unwrap_or_default());

@@ -24,14 +24,16 @@ HALVING = torch.outer(*[torch.tensor([1.0, 3, 3, 1]) / 8] * 2)
 class Grid(Protocol):
     """Where one level's flow is known."""
 
-    interior: Tensor  # Zero at the pixels near the edge, where filters and derivatives see made-up values.
     present: Tensor  # Which neighbours each vertex has.
 
     def warp(self, picture: Tensor, flow: Tensor) -> tuple[Tensor, Tensor]:
         """The picture where the flow takes each pixel, and whether it keeps each vertex inside."""
 
-    def gather(self, pixels: Tensor) -> Tensor:
-        """The mean around each vertex."""
+    def derivatives(self, both: Tensor, error: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """Across, down and in time, from the sum and the difference of two pictures."""
+
+    def gather(self, terms: list[Tensor]) -> Tensor:
+        """The mean of each around each vertex, without the picture's edge, where filters see made-up values."""
 
 
 def logarithm(*values: float) -> nn.Parameter:
@@ -52,8 +54,15 @@ def log_luma(luma: Tensor) -> Tensor:
     return (luma + 32).log()
 
 
-def neighbours(plane: Tensor) -> Tensor:
-    return F.conv2d(plane, PICKS, padding=1)
+def neighbours(planes: Tensor, count: int = 1) -> Tensor:
+    """Eight channels for each of `count`."""
+    return F.conv2d(planes, PICKS.repeat(count, 1, 1, 1), padding=1, groups=count)
+
+
+def totals(*links: Tensor) -> tuple[Tensor, ...]:
+    """The sum of each over the neighbours. One convolution does all, since on a GPU each is a launch."""
+    sums = F.conv2d(torch.cat(links, 1), TOTAL.repeat(len(links), 1, 1, 1), groups=len(links))
+    return tuple(sums.split(1, 1))
 
 
 class Filters(nn.Module):
@@ -79,41 +88,39 @@ class Penalty(nn.Module):
         super().__init__()
         self.tail = logarithm(*tails) if tails else None
 
-    def forward(self, squared: Tensor, variance: Tensor, factor: Tensor) -> Tensor:
+    def forward(self, squared: Tensor, variance: Tensor) -> Tensor:
         if self.tail is None:
-            return factor / (squared + variance)
-        return ((squared / variance + 1).log() * -self.tail.exp()).exp() * (factor / variance)
+            return (squared + variance).reciprocal()
+        return ((squared / variance + 1).log() * -self.tail.exp()).exp() / variance
 
 
 class DataTerm(nn.Module):
     """Warps by the flow so far, and gathers each pixel's linearized constancy constraint onto the grid. A residual's
     variance grows with the slope under it and, if `noise` is given, with the picture's typical residual."""
 
-    def __init__(self, filters: int, stencil: list[float], penalty: Penalty, start: float, noise: float = 0) -> None:
+    def __init__(self, filters: int, penalty: Penalty, start: float, noise: float = 0) -> None:
         super().__init__()
         self.penalty = penalty
         self.scale = logarithm(*[start] * filters)
         self.slope = logarithm(*[start] * filters)
         self.noise = logarithm(*[noise] * filters) if noise else None
-        # Halved, because it is applied to the sum of both pictures.
-        self.derivative = nn.Buffer(torch.tensor(stencil).repeat(filters, 1, 1, 1) / 2, persistent=False)
-        self.filters, self.reach = filters, len(stencil) // 2
 
-    def forward(self, grid: Grid, before: Tensor, after: Tensor, flow: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        """The normal equations (xx, xy, yy, xt, yt), how badly the pictures match, and if the flow stays inside."""
+    def forward(
+        self, grid: Grid, before: Tensor, after: Tensor, flow: Tensor, judged: bool
+    ) -> tuple[Tensor, Tensor, Tensor]:
+        """The normal equations (xx, xy, yy, xt, yt), how badly the pictures match if that is `judged`, and if the flow
+        stays inside."""
         warped, inside = grid.warp(after, flow)
-        both, error = warped + before, warped - before
-        dx = F.conv2d(both, self.derivative, padding=(0, self.reach), groups=self.filters)
-        dy = F.conv2d(both, self.derivative.transpose(2, 3), padding=(self.reach, 0), groups=self.filters)
+        dx, dy, error = grid.derivatives(warped + before, warped - before)
         xx, yy, squared = dx * dx, dy * dy, error * error
         floor = self.scale.exp()
         if self.noise is not None:
             floor = floor + ((squared.detach() + 1e-5).log().mean((2, 3), keepdim=True) + self.noise).exp()
-        weight = self.penalty(squared, (xx + yy) * self.slope.exp() + floor, grid.interior)
+        weight = self.penalty(squared, (xx + yy) * self.slope.exp() + floor)
         wx, wy = weight * dx, weight * dy
         terms = [weight * xx, wx * dy, weight * yy, wx * error, wy * error, weight * squared]
-        *normal, mismatch = (grid.gather(add_channels(term)) for term in terms)
-        return torch.cat(normal, 1) * inside, mismatch, inside
+        gathered = grid.gather([add_channels(term) for term in terms[: 5 + judged]])
+        return (gathered[:, :5] if judged else gathered) * inside, gathered[:, 5:], inside
 
 
 class Solve(nn.Module):
@@ -143,13 +150,14 @@ class Solve(nn.Module):
         smoothness. Without it the smoothness is pairwise. Flow is in the level's own pixels."""
         xx, xy, yy, xt, yt = normal.split(1, 1)
         u, v = flow.split(1, 1)
-        around_u, around_v = neighbours(u), neighbours(v)
+        around_u, around_v = neighbours(flow, 2).split(len(NEIGHBOURS), 1)
         du, dv = around_u - u, around_v - v
         scale = self.scale.exp()
-        links = self.penalty(du * du + dv * dv, scale, self.strength.exp() * scale) * grid.present
+        links = self.penalty(du * du + dv * dv, scale) * (self.strength.exp() * scale * grid.present)
         if crossing is not None:
             links = links * (1 - crossing * self.steering.sigmoid())
-        total = F.conv2d(links, TOTAL) + 1e-4
+        total, near_u, near_v = totals(links, links * around_u, links * around_v)
+        total = total + 1e-4
         pull_u = xx * u + xy * v - xt * self.step + 1e-4 * u
         pull_v = xy * u + yy * v - yt * self.step + 1e-4 * v
         a, c = xx + total, yy + total
@@ -157,8 +165,9 @@ class Solve(nn.Module):
         older = u, v
         for sweep in range(self.sweeps):
             if sweep:
-                around_u, around_v = neighbours(u), neighbours(v)
-            p, q = pull_u + F.conv2d(links * around_u, TOTAL), pull_v + F.conv2d(links * around_v, TOTAL)
+                around_u, around_v = neighbours(torch.cat([u, v], 1), 2).split(len(NEIGHBOURS), 1)
+                near_u, near_v = totals(links * around_u, links * around_v)
+            p, q = pull_u + near_u, pull_v + near_v
             new = [(c * p - xy * q) * inverse, (a * q - xy * p) * inverse]
             if sweep and self.momentum is not None:
                 new = [x + (x - old) * self.momentum.sigmoid() for x, old in zip(new, older, strict=True)]

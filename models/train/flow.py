@@ -14,6 +14,7 @@ from layers import COLUMNS, ROWS, WORKING_HEIGHT, WORKING_WIDTH, Resample, centr
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+EDGE = 2  # The pixels of each level whose filter responses are made up in part.
 SEARCH = 7  # How far the first guess looks, in pixels of the coarsest level.
 
 
@@ -74,24 +75,32 @@ class Mesh(nn.Module):
         (rows, columns), grid = level.size, level.grid
         self.size = level.size
         self.pool = Resample(level.size, grid)
+        self.pool.down, self.pool.across = self.pool.down[:, EDGE:-EDGE], self.pool.across[EDGE:-EDGE]
         self.down = nn.Buffer(enlarging(grid[0], rows), persistent=False)
-        self.across = nn.Buffer(enlarging(grid[1], columns).T.contiguous(), persistent=False)
+        # It takes x and y side by side, which is how sampling wants them.
+        self.across = nn.Buffer(torch.kron(enlarging(grid[1], columns).T.contiguous(), torch.eye(2)), persistent=False)
         vertices = torch.stack(torch.meshgrid(centres(grid[1]), centres(grid[0]), indexing="xy"))
         self.vertices = nn.Buffer(vertices[None], persistent=False)
         self.pixel = nn.Buffer(2 / torch.tensor([WORKING_WIDTH, WORKING_HEIGHT]).view(1, 2, 1, 1), persistent=False)
         self.cells = nn.Buffer(torch.tensor([grid[1], grid[0]]).view(1, 2, 1, 1) / 2, persistent=False)
-        self.interior: Tensor = nn.Buffer(F.pad(torch.ones(1, 1, rows - 4, columns - 4), [2] * 4), persistent=False)
         self.present: Tensor = nn.Buffer(energy.neighbours(torch.ones(1, 1, *grid)), persistent=False)
 
     def warp(self, picture: Tensor, flow: Tensor) -> tuple[Tensor, Tensor]:
         target = self.vertices + flow * self.pixel
-        lines = (target @ self.across).permute(0, 2, 3, 1).flatten(2)
+        lines = target.permute(0, 2, 3, 1).flatten(2) @ self.across
         warped = F.grid_sample(picture, (self.down @ lines).view(-1, *self.size, 2), align_corners=False)
         inside_x, inside_y = ((1 - target.abs()) * self.cells * 2 - 0.25).clamp(0, 1).split(1, 1)
         return warped, inside_x * inside_y
 
-    def gather(self, pixels: Tensor) -> Tensor:
-        return self.pool.forward(pixels)
+    def derivatives(self, both: Tensor, error: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        def inner(planes: Tensor, x: int = 0, y: int = 0) -> Tensor:
+            return planes[..., EDGE + y : y - EDGE, EDGE + x : x - EDGE]
+
+        both = both * 0.25
+        return inner(both, x=1) - inner(both, x=-1), inner(both, y=1) - inner(both, y=-1), inner(error)
+
+    def gather(self, terms: list[Tensor]) -> Tensor:
+        return self.pool.forward(torch.cat(terms, 1))
 
 
 class Flow(nn.Module):
@@ -106,7 +115,7 @@ class Flow(nn.Module):
         self.search = Search(LEVELS[0])
         self.plan = [index for index, level in enumerate(LEVELS) for _ in range(level.warps)]
         levels = [LEVELS[index] for index in self.plan]
-        self.data = nn.ModuleList(DataTerm(x.filters, [-0.5, 0, 0.5], Penalty(), 0.5) for x in levels)
+        self.data = nn.ModuleList(DataTerm(x.filters, Penalty(), 0.5) for x in levels)
         self.solves = nn.ModuleList(Solve(x.sweeps, Penalty(), 0.01 if x.shrink > 1 else 0.003, 0.5) for x in levels)
         grids = [level.grid for level in levels]
         steps = zip(grids[:1] + grids, grids, strict=False)
@@ -128,10 +137,11 @@ class Flow(nn.Module):
         flows, mismatches = [], []
         for index, refine, data, solve in zip(self.plan, self.refine, self.data, self.solves, strict=True):
             mesh, shrink, start = self.meshes[index], LEVELS[index].shrink, refine(flow)
-            normal, mismatch, inside = data(mesh, before[index], after[index], start)
+            normal, mismatch, inside = data(mesh, before[index], after[index], start, shrink <= 2)
             # The normal equations hold the picture's structure tensor already.
-            xx, _, yy, _, _ = normal.split(1, 1)
-            crossing = F.conv2d(normal[:, :3] / (xx + yy + 0.02), energy.DIRECTIONS)
+            xx, xy, yy, _, _ = normal.split(1, 1)
+            along = energy.DIRECTIONS.transpose(0, 1).split(1)
+            crossing = (xx * along[0] + xy * along[1] + yy * along[2]) / (xx + yy + 0.02)
             flow = solve(mesh, normal, crossing, start * (1 / shrink)) * shrink
             flows.append(flow)
             mismatches.append(mismatch)

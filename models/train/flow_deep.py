@@ -80,9 +80,10 @@ def median(flow: Tensor) -> Tensor:
 
 
 class Pixels:
-    """A `Grid` with a vertex at every pixel of `plane`."""
+    """A `Grid` with a vertex at every pixel of `plane`, for the responses of so many `filters`."""
 
-    def __init__(self, plane: Tensor) -> None:
+    def __init__(self, plane: Tensor, filters: int) -> None:
+        self.filters = filters
         ones = torch.ones_like(plane[:1])
         self.centres = torch.cat([ones.cumsum(3), ones.cumsum(2)], 1) - 0.5
         self.half = (self.centres[..., -1:, -1:] + 0.5) / 2
@@ -98,8 +99,13 @@ class Pixels:
         warped = F.grid_sample(picture, (target / self.half).permute(0, 2, 3, 1), align_corners=False)
         return warped, self.within(target.detach())
 
-    def gather(self, pixels: Tensor) -> Tensor:
-        return pixels
+    def derivatives(self, both: Tensor, error: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        across = torch.tensor(STENCIL).repeat(self.filters, 1, 1, 1) / 2
+        dx = F.conv2d(both, across, padding=(0, 2), groups=self.filters)
+        return dx, F.conv2d(both, across.transpose(2, 3), padding=(2, 0), groups=self.filters), error
+
+    def gather(self, terms: list[Tensor]) -> Tensor:
+        return torch.cat(terms, 1) * self.interior
 
 
 class Steering(nn.Module):
@@ -167,7 +173,7 @@ class DeepFlow(nn.Module):
         self.count = count = len(self.filters.kernels)
         self.steering = Steering() if steered else None
         self.adopts = nn.ModuleDict({str(warp): Adopt(reach) for warp, reach in enumerate(REACHES) if reach})
-        self.data = nn.ModuleList(DataTerm(count, STENCIL, Penalty(*[0.6] * count), 0.03, 1.0) for _ in REACHES)
+        self.data = nn.ModuleList(DataTerm(count, Penalty(*[0.6] * count), 0.03, 1.0) for _ in REACHES)
         self.solves = nn.ModuleList(
             Solve(SWEEPS, Penalty(0.6), 0.8 * count, 0.01, 1.5, accelerated=True) for _ in REACHES
         )
@@ -179,7 +185,7 @@ class DeepFlow(nn.Module):
         # One gain for both pictures takes out the contrast, and keeps their responses comparable.
         detail = (pair - blurred(pair, 2)).abs().mean((1, 2, 3), keepdim=True)
         first, second = ((pair - pair.mean((1, 2, 3), keepdim=True)) / (2 * detail + 0.01)).split(1, 1)
-        grid = Pixels(first)
+        grid = Pixels(first, self.count)
         before, after = (doubled(self.filters(picture), self.count) for picture in (first, second))
         before = F.avg_pool2d(before, 2)
         crossing, guide = (None, None) if self.steering is None else (self.steering(first), first)
@@ -188,7 +194,7 @@ class DeepFlow(nn.Module):
         for warp, (data, solve) in enumerate(zip(self.data, self.solves, strict=True)):
             if REACHES[warp]:
                 flow = self.adopts[str(warp)](grid, before, after, guide, flow)
-            normal, mismatch, inside = data(grid, before, after, flow)
+            normal, mismatch, inside = data(grid, before, after, flow, warp == len(REACHES) - 1)
             flow = solve(grid, normal, crossing, flow)
             if warp % 2:
                 flow = median(flow)

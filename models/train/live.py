@@ -24,7 +24,8 @@ class LiveFlow(nn.Module):
     def forward(self, luma: Tensor, *before: Tensor) -> tuple[Tensor, ...]:
         planes, *after = self.flow(luma, *before)
         old, new = before[LEVEL], after[LEVEL]
-        unchanged = self.pool(old * new) / (self.pool(old * old) * self.pool(new * new) + 1e-8).sqrt()
+        shared, old_power, new_power = self.pool(torch.cat([old * new, old * old, new * new], 1)).split(1, 1)
+        unchanged = shared / (old_power * new_power + 1e-8).sqrt()
         return torch.cat([planes, unchanged], 1), *after
 
     def examples(self) -> tuple[Tensor, list[Tensor]]:

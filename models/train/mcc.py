@@ -5,13 +5,8 @@ from layers import COLUMNS, ROWS, Resample, add_channels
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-PLANES = [
-    2,
-    1,
-    1,
-    2,
-    1,
-]  # The input: flow, confidence, correlation, what the homography leaves of the flow, and belief.
+# The input: flow, confidence, correlation, what the homography leaves of the flow, and belief.
+PLANES = [2, 1, 1, 2, 1]
 REACHES = [0.5, 1.5, 4.0, 12.0]  # The widths of the Gaussians that gather a vertex's motion, in cells.
 
 
@@ -89,12 +84,11 @@ class Mcc(nn.Module):
         logit, stay, reaches = self.head(x).clamp(-12, 12).split([1, 1, len(REACHES)], 1)
 
         weight = torch.sigmoid(logit) * confidence
-        gates = reaches.exp()
-        across, down, total = (
-            add_channels(gates * (self.gather_down @ plane @ self.gather_across))
-            for plane in torch.cat([left * weight, weight], 1).split(1, 1)
-        )
-        scene = torch.cat([across, down], 1) / (total + F.softplus(stay) * 0.05)
+        # The three planes go through the Gaussians together, as a batch: on a GPU each product is a launch.
+        weighted = torch.cat([left * weight, weight], 1).reshape(-1, 1, ROWS, COLUMNS)
+        gathered = (self.gather_down @ weighted @ self.gather_across).view(-1, 3, len(REACHES), ROWS, COLUMNS)
+        moved, total = add_channels((reaches.exp()[:, None] * gathered).transpose(1, 2))[:, 0].split([2, 1], 1)
+        scene = moved / (total + F.softplus(stay) * 0.05)
         return scene, torch.cat([scene, torch.sigmoid(logit)], 1)
 
     def examples(self) -> tuple[Tensor, list[Tensor]]:

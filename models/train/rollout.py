@@ -12,7 +12,7 @@ RIGID = 3
 LEAK_TICKS = 360
 SWAY_TICKS = 7.5  # The Gaussian that parts sway from intended motion, at about 0.75 Hz.
 # What goes unnoticed: the mean and the RMS of zoom, and nearly the most of stretch with shear, and of bending.
-ZOOM, PUMPING, DISTORTION, BEND = 0.09, 0.21, 0.28, 0.21
+ZOOM, PUMPING, DISTORTION, BEND = 0.1, 0.25, 0.28, 0.27
 
 
 @dataclass
@@ -135,9 +135,7 @@ def off_centre(flight: Flight, batch: Batch) -> Tensor:
     smoothing = batch.setup.smoothing[:, 0, 0]
     shares = (flight.correction / batch.setup.limit).square().mean(2)
     used = shares[:, :RIGID].sum(1) + 0.1 * shares[:, RIGID:].sum(1)
-    return (used + 0.003).sqrt() * (
-        0.015 + 0.2 * (1 - smoothing) + 12 * (DEFAULT_SMOOTHING - smoothing).relu().square()
-    )
+    return (used + 0.003).sqrt() * (0.01 + 0.1 * (1 - smoothing) + 12 * (DEFAULT_SMOOTHING - smoothing).relu().square())
 
 
 def pilot(flight: Flight, batch: Batch) -> dict[str, Tensor]:
@@ -152,13 +150,15 @@ def pilot(flight: Flight, batch: Batch) -> dict[str, Tensor]:
     return {name: fault * (batch.pan_end > 0) for name, fault in faults.items()}
 
 
-VIEWER = {"jitter": 1.0, "sway": 0.3, "jolt": 0.12}
-PAPER = {"neighbour": 0.005, "magnitude": 0.015, "tendency": 0.01}
+VIEWER = {"jitter": 1.0, "sway": 0.22, "jolt": 0.12}
+PAPER = {"neighbour": 0.003, "magnitude": 0.005, "tendency": 0.005}
 
 
 def loss(flight: Flight, batch: Batch, weights: dict[str, float]) -> Tensor:
     seen = figures(flight, batch)
     terms = {name: seen[name].log() for name in VIEWER} | paper_losses(flight, batch)
+    # Look-ahead lowers sway by itself, so more of the margin can go to jitter.
+    terms["sway"] = terms["sway"] * torch.where(batch.setup.lookahead[:, 0, 0] > 0, 0.4, 1)
     total = off_centre(flight, batch) + 3 * torch.stack(list(pilot(flight, batch).values())).sum(0)
     for name, weight in weights.items():
         total = total + weight * terms[name]

@@ -11,7 +11,7 @@ from torch import Tensor
 from torch.nn import functional as F
 from train_flow import doubt_loss, end_point_error
 
-BATCH, SIZE = 4, 64
+BATCHES = [(4, 64), (4, 64), (1, 128)]  # How many collages, of what size. A large one has wider blanks to fill in.
 RATE = 0.04
 
 
@@ -37,9 +37,9 @@ def scores(network: DeepFlow, pairs: Tensor, truth: Tensor) -> tuple[float, floa
 
 def teach(network: DeepFlow, collages: Collages, held: tuple[Tensor, Tensor], steps: int, checkpoint: Path) -> None:
     def loss() -> Tensor:
-        pairs, truth = collages.batch(BATCH, SIZE)
+        pairs, truth = collages.batch(*random.choice(BATCHES))
         flows, doubt, _ = network.estimate(pairs)
-        shrinks = [SIZE // flow.shape[2] for flow in flows]
+        shrinks = [pairs.shape[2] // flow.shape[2] for flow in flows]
         errors = [end_point_error(flow, truth / shrink) for flow, shrink in zip(flows, shrinks, strict=True)]
         *coarse, finest = [(error * 2).log1p().mean() for error in errors]
         return finest + 0.2 * torch.stack(coarse).sum() + 0.05 * doubt_loss(doubt, errors[-1])

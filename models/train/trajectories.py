@@ -130,10 +130,10 @@ class Sampler:
 
     def clip(self, path: Trajectory, usual: bool, pan_end: int) -> Row:
         rng = self.rng
-        crop = DEFAULT_CROP if usual or rng.random() < 0.6 else rng.uniform(0.68, 0.99)
-        smoothing = DEFAULT_SMOOTHING if usual or rng.random() < 0.7 else np.clip(rng.uniform(-0.1, 1.2), 0, 1)
+        crop = DEFAULT_CROP if usual or rng.random() < 0.7 else rng.uniform(0.68, 0.99)
+        smoothing = DEFAULT_SMOOTHING if usual or rng.random() < 0.82 else np.clip(rng.uniform(-0.1, 1.2), 0, 1)
         frames_ahead = [0, 3, int(rng.integers(1, 7)), int(rng.integers(1, AHEAD))]
-        lookahead = 0 if usual else rng.choice(frames_ahead, p=[0.5, 0.24, 0.13, 0.13])
+        lookahead = 0 if usual else rng.choice(frames_ahead, p=[0.36, 0.42, 0.12, 0.1])
         margin = self.margins[np.abs(self.margins[:, :2] - (path.aspect, crop)).sum(1).argmin(), 2:].reshape(-1, MODES)
 
         shake = np.diff(path.shaky[:, HOMOGRAPHY:], axis=0).var(0) ** 0.75 + 1e-9

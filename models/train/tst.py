@@ -19,10 +19,11 @@ AHEAD = 16
 ROW = [HISTORY, AHEAD, WALLS] + [1] * 8
 WIDTH, HEADS, HIDDEN = 24, 2, 64
 MEANS = [4, 10, 24, 56]  # Frames over which the scene's velocity is averaged.
-HORIZONS = [1, 3, 7, 15]  # Frames ahead over which it is averaged, where they are known.
+HORIZONS = [1, 2, 3, 7, 15]  # Frames ahead over which it is averaged, where they are known.
 FORECASTS = 4
 TARGETS = 2 + len(MEANS) + len(HORIZONS)
-SIGNALS = 2 + TARGETS + FORECASTS
+MOMENTS, FORESIGHT = 3, 6  # The margin is judged now, at the newest frame, and FORESIGHT ticks after that.
+SIGNALS = 2 * MOMENTS + TARGETS + FORECASTS
 
 
 class Setup(NamedTuple):
@@ -42,6 +43,8 @@ class Outlook(NamedTuple):
     targets: Tensor  # Velocities that the virtual camera could take up.
     forecasts: Tensor
     shake: Tensor  # How much the scene's velocity has varied lately.
+    travel: Tensor  # How far the scene goes from now to each moment.
+    span: Tensor  # The ticks from now to each moment.
     base: Tensor  # The logits of the gains, before the network's say.
 
 
@@ -62,10 +65,10 @@ class Tst(nn.Module):
         self.context = linear(2 * WIDTH, HIDDEN, 0.5)
         self.forecast = linear(32, FORECASTS, 0.2, bias=False)
         self.relate = linear(SIGNALS + 1, HIDDEN // 2, 1.5, bias=False)
-        self.join = linear(HIDDEN // 2 + 2, HIDDEN, 1.0)
+        self.join = linear(HIDDEN // 2 + MOMENTS + 1, HIDDEN, 1.0)
         self.hidden = linear(HIDDEN, HIDDEN, 1.4)
         self.gains = linear(HIDDEN, SIGNALS, 0.05)
-        start = [-5.0, -5.0, -5.0, -3.5] + [-4.5] * len(MEANS) + [-4.5] * len(HORIZONS) + [-4.0] * FORECASTS
+        start = [-5.5] * 2 * MOMENTS + [-5.0, -3.5] + [-4.5] * len(MEANS) + [-4.5] * len(HORIZONS) + [-4.0] * FORECASTS
         self.start = nn.Buffer(torch.tensor(start), persistent=False)
         age = torch.arange(HISTORY - 1, -1, -1.0)[:, None]
         means = (1 - age / torch.tensor(MEANS)).clamp(min=0)
@@ -110,27 +113,30 @@ class Tst(nn.Module):
         targets = torch.cat([now * 0, now, means, coming], -1)
         varied = history[..., -32:] - means[..., 2:3]
         shake = varied[..., -16:].abs().mean(-1, keepdim=True) + (coming[..., 1:2] - now).abs() * 0.2 + 0.03
-        return Outlook(
-            context,
-            targets,
-            self.forecast(varied),
-            shake,
-            (self.start + ticks.log() + setup.kind.clamp(2, 3) - 2)[:, :, None],
+        wait, to_newest = (
+            (setup.lookahead * ticks)[:, :, None],
+            ((ahead * known).sum(-1, keepdim=True) - now) * ticks[:, :, None],
         )
+        travel = torch.cat([now * 0, to_newest, to_newest + FORESIGHT * means[..., :1]], -1)
+        span = torch.cat([wait * 0, wait, wait + FORESIGHT], -1)
+        base = (self.start + ticks.log() + setup.kind.clamp(2, 3) - 2)[:, :, None]
+        return Outlook(context, targets, self.forecast(varied), shake, travel, span, base)
 
     def step(self, outlook: Outlook, setup: Setup, offset: Tensor, velocity: Tensor, change: Tensor) -> Tensor:
         """The change of the virtual camera's velocity. `offset` is the correction if there is none."""
         # How hard the walls press on the mode from each side: a soft maximum of the margin that is used there.
-        nearness = torch.exp(4 * (setup.walls * offset).sum(1, keepdim=True).clamp(-1, 1.3) - 4)
+        offsets = offset + outlook.travel - outlook.span * velocity
+        nearness = torch.exp(4 * (setup.walls.transpose(1, 2) @ offsets).clamp(-1, 1.8) - 4)
         shares = setup.walls * setup.limit
-        ahead, behind = ((nearness * side.relu()).sum(2, keepdim=True) + 0.01 for side in (shares, -shares))
-        speeds = torch.cat([outlook.targets - velocity, outlook.forecasts], 2)
+        ahead, behind = (side.relu() @ nearness + 0.01 for side in (shares, -shares))
         # The walls push on zoom even in the middle, which must not move a still picture.
         pressure = (ahead - behind - math.exp(-4) * shares.sum(2, keepdim=True)) / (1 + ahead + behind)
-        signals = torch.cat([offset, pressure * setup.limit, speeds], 2)
+        speeds = torch.cat([outlook.targets - velocity, outlook.forecasts], 2)
+        signals = torch.cat([offsets, pressure * setup.limit, speeds], 2)
         # Speeds are measured against the shake, which also keeps the loop's gradients tame.
         relative = torch.cat([speeds, change * 4], 2) / (outlook.shake + 0.3 * speeds.abs().mean(2, keepdim=True))
-        signed = torch.cat([offset * (2 / setup.limit), (ahead / behind).log() * 0.3, torch.asinh(relative)], 2)
+        used = (offsets * (2 / setup.limit)).clamp(-5, 5)
+        signed = torch.cat([used, (ahead / behind).log() * 0.3, torch.asinh(relative)], 2)
         sizes = torch.cat([self.relate(signed).abs(), (ahead + behind).log() * 0.5, outlook.shake.log() * 0.5], 2)
         x = self.hidden((self.join(sizes) + outlook.context).relu()).relu()
         gains = torch.exp((self.gains(x) + outlook.base).clamp(max=1))
@@ -149,13 +155,10 @@ class Tst(nn.Module):
         newest = (torch.arange(count + HISTORY - 1) + lookahead)[:, None].expand(-1, velocity.shape[1], -1)
         history = padded.gather(2, newest).unfold(2, HISTORY, 1)
         whole = self.outlook(context, history, velocity.unfold(2, AHEAD, 1), setup, ticks)
-        contexts, targets, forecasts, shakes = (
-            x.contiguous().unbind() for x in (context.transpose(0, 1), *(x.permute(2, 0, 1, 3) for x in whole[1:4]))
-        )
-        return [
-            Outlook(contexts[i // STRIDE], targets[i], forecasts[i], shakes[i], whole.base[:, :, 0])
-            for i in range(count)
-        ]
+        contexts = context.transpose(0, 1).contiguous().unbind()
+        frames = zip(*(x.permute(2, 0, 1, 3).contiguous().unbind() for x in whole[1:5]), strict=True)
+        span, base = whole.span[:, :, 0], whole.base[:, :, 0]
+        return [Outlook._make([contexts[index // STRIDE], *frame, span, base]) for index, frame in enumerate(frames)]
 
     def forward(self, rows: Tensor) -> Tensor:
         """One frame, from the rows that the library writes."""
