@@ -15,4 +15,4 @@ pub mod stabilizer;
 pub use backend::BackendKind;
 pub use error::{Error, Result};
 pub use frame::{Frame, Layout, PixelFormat};
-pub use stabilizer::{Settings, Stabilizer};
+pub use stabilizer::{Mask, Mode, Settings, Stabilizer};

@@ -6,7 +6,7 @@ use std::fmt;
 use rand::{Rng, RngExt, SeedableRng};
 use rand_pcg::Pcg64Mcg;
 
-use super::cpu::{CpuNetwork, CpuPixels};
+use super::cpu::{CpuNetwork, CpuPixels, Threads};
 use super::gpu::{Gpu, GpuPixels};
 use super::tensorrt::Engines;
 use super::{Network, Pixels, WORKING_SIZE};
@@ -108,12 +108,13 @@ fn bent(zoom: f64) -> Warp {
 pub fn engines(gpu: &Gpu, engines: &mut Engines, models: &Models) -> Result<[Difference; 3]> {
     let layout = Layout::packed(PixelFormat::Grey, 480, 270)?;
     let pair = [scene(layout, [0.0, 0.0]), scene(layout, [3.3, -1.7])];
+    let threads = Threads::new(1);
     let (mut on_gpu, mut on_cpu) = (GpuPixels::new(gpu, layout, 1)?, CpuPixels::new(layout));
     let mut random = Pcg64Mcg::seed_from_u64(2);
     let mut differences = Net::ALL.map(|net| Difference::new(net.name(), NETWORK_LIMIT));
 
     for (net, difference) in Net::ALL.into_iter().zip(&mut differences) {
-        let mut network = CpuNetwork::new(net, models)?;
+        let mut network = CpuNetwork::new(net, models, &threads)?;
         let (inputs, outputs) = network.sizes();
         let mut input = vec![0.0; if net == Net::Flow { WORKING_SIZE } else { inputs }];
         let (mut got, mut wanted) = (vec![0.0; outputs], vec![0.0; outputs]);

@@ -10,7 +10,7 @@ pub mod taps;
 pub mod tensorrt;
 
 use cache::Cache;
-use cpu::{CpuNetwork, CpuPixels};
+use cpu::{CpuNetwork, CpuPixels, Threads};
 use gpu::GpuPixels;
 use start::Pending;
 use tensorrt::{Engines, TensorRt};
@@ -70,6 +70,8 @@ pub struct Request<'a> {
     /// How many frames may wait between being shrunk and being warped.
     pub slots: usize,
     pub models: &'a Models,
+    /// For the CPU side. Zero is one for each core.
+    pub threads: usize,
     /// Start at once, and change to the TensorRT engines when they are built. Otherwise wait for them.
     pub live: bool,
 }
@@ -80,6 +82,7 @@ pub struct Request<'a> {
 /// `tensorrt` to `cuda` to `cpu` and the call is repeated there, so no frame is lost. Otherwise the failure is an error.
 pub struct Backend {
     layout: Layout,
+    threads: Threads,
     pixels: CpuPixels,
     networks: Vec<CpuNetwork>,
     working: Vec<f32>,
@@ -95,12 +98,14 @@ struct GpuSide {
 
 impl Backend {
     pub fn new(request: Request) -> Result<Self> {
-        let Request { kind, layout, models, live, .. } = request;
+        let Request { kind, layout, models, threads, live, .. } = request;
+        let threads = Threads::new(threads);
         let mut backend = Self {
             layout,
             pixels: CpuPixels::new(layout),
-            networks: Net::ALL.into_iter().map(|net| CpuNetwork::new(net, models)).collect::<Result<_>>()?,
+            networks: Net::ALL.into_iter().map(|net| CpuNetwork::new(net, models, &threads)).collect::<Result<_>>()?,
             working: vec![0.0; WORKING_SIZE],
+            threads,
             pending: None,
             gpu: None,
             steps_down: kind == BackendKind::Auto || live,
@@ -170,7 +175,7 @@ impl Backend {
             match &mut backend.gpu {
                 Some(GpuSide { engines: Some(engines), pixels }) => return engines.flow(pixels, slot, frame, flow),
                 Some(side) => side.pixels.shrink(slot, frame, &mut backend.working)?,
-                None => backend.pixels.shrink(slot, frame, &mut backend.working)?,
+                None => backend.threads.run(|| backend.pixels.shrink(slot, frame, &mut backend.working))?,
             }
             backend.networks[Net::Flow as usize].run(&backend.working, flow)
         })
@@ -188,7 +193,7 @@ impl Backend {
     pub fn warp(&mut self, slot: usize, frame: &FrameRef, warp: &Warp, output: &mut FrameMut) -> Result<()> {
         self.attempt(|backend| match &mut backend.gpu {
             Some(side) => side.pixels.warp(slot, frame, warp, output),
-            None => backend.pixels.warp(slot, frame, warp, output),
+            None => backend.threads.run(|| backend.pixels.warp(slot, frame, warp, output)),
         })
     }
 

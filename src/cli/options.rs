@@ -19,6 +19,9 @@ pub struct StabilizerOptions {
     /// Where the work runs
     #[arg(long, value_enum, default_value_t)]
     backend: BackendKind,
+    /// CPU threads for stabilizing [default: 2 for each camera of `run`, and otherwise one for each core]
+    #[arg(long, value_name = "COUNT", allow_negative_numbers = true)]
+    threads: Option<usize>,
     /// Folder with flow.onnx, mcc.onnx and tst.onnx, in place of the built-in networks
     #[arg(long, value_name = "DIR")]
     models: Option<PathBuf>,
@@ -28,7 +31,8 @@ impl StabilizerOptions {
     pub fn settings(&self) -> evenkeel::Result<Settings> {
         let models = self.models.as_deref().map(Models::load).transpose()?.unwrap_or_default();
         let Self { crop, lookahead, smoothing, backend, .. } = *self;
-        let settings = Settings { crop, lookahead, smoothing, backend, models, ..Settings::default() };
+        let threads = self.threads.unwrap_or_default();
+        let settings = Settings { crop, lookahead, smoothing, backend, models, threads, ..Settings::default() };
         settings.check()?;
         Ok(settings)
     }

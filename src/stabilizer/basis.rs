@@ -9,6 +9,7 @@ use std::ops::Range;
 use nalgebra::{SMatrix, SVector, Vector2};
 
 use crate::frame::Layout;
+use crate::mesh;
 
 /// The number of fields.
 pub const MODES: usize = 48;
@@ -29,6 +30,9 @@ const POWERS: [(usize, usize); TERMS] = [
     (0, 0), (1, 0), (0, 1), (2, 0), (1, 1), (0, 2), (3, 0), (2, 1), (1, 2), (0, 3), (4, 0), (3, 1),
     (2, 2), (1, 3), (0, 4), (5, 0), (4, 1), (3, 2), (2, 3), (1, 4), (0, 5), (0, 6), (0, 7), (0, 8),
 ];
+
+/// One more than the highest power of x.
+const ACROSS: usize = 6;
 
 type Square = SMatrix<f64, MODES, MODES>;
 
@@ -59,11 +63,20 @@ impl Basis {
         self.size
     }
 
-    /// The middles of a regular tiling of the picture, row by row.
-    pub fn lattice(&self, columns: usize, rows: usize) -> Vec<Point> {
-        let along = |index: usize, count: usize| (index as f64 + 0.5) / count as f64 - 0.5;
-        let point = |i| Point::new(along(i % columns, columns), along(i / columns, rows)).component_mul(&self.size);
-        (0..columns * rows).map(point).collect()
+    /// The middles of a regular tiling of the picture.
+    pub fn lattice(&self, columns: usize, rows: usize) -> Lattice {
+        let along = |count: usize, size: f64| (0..count).map(move |i| ((i as f64 + 0.5) / count as f64 - 0.5) * size);
+        Lattice { xs: along(columns, self.size.x).collect(), ys: along(rows, self.size.y).collect() }
+    }
+
+    /// The corners of the mesh's cells, and the index in [`mesh::corners`] of each.
+    pub fn corners(&self) -> (Lattice, Vec<usize>) {
+        let mut corners: Vec<_> = mesh::corners().map(|corner| self.to_working(corner)).zip(0..).collect();
+        corners.sort_by(|(a, _), (b, _)| a.y.total_cmp(&b.y).then(a.x.total_cmp(&b.x)));
+        let columns = 1 + if self.portrait { mesh::ROWS } else { mesh::COLUMNS };
+        let xs = corners[..columns].iter().map(|(point, _)| point.x).collect();
+        let ys = corners.iter().step_by(columns).map(|(point, _)| point.y).collect();
+        (Lattice { xs, ys }, corners.into_iter().map(|(_, index)| index).collect())
     }
 
     /// From shares of the frame's width and height.
@@ -78,15 +91,11 @@ impl Basis {
         if self.portrait { [shares.y, shares.x] } else { [shares.x, shares.y] }
     }
 
-    /// The displacement that `modes` stand for, as a function of the place.
-    pub fn field(&self, modes: &Modes) -> impl Fn(Point) -> Point + use<> {
+    /// The displacement that `modes` stand for.
+    pub fn field(&self, modes: &Modes) -> Field {
         let factors = *self.polynomials * modes;
-        let [across, down] = [0, TERMS].map(|row| factors.fixed_rows::<TERMS>(row).into_owned());
-        let size = self.size;
-        move |point| {
-            let terms = terms(point, size);
-            Point::new(across.dot(&terms), down.dot(&terms))
-        }
+        let factors = std::array::from_fn(|term| Point::new(factors[term], factors[TERMS + term]));
+        Field { factors, to_unit: self.size.map(|side| 2.0 / side) }
     }
 
     /// Every mode's displacement at one place: across, and down.
@@ -96,9 +105,9 @@ impl Basis {
     }
 
     /// The sum over `points` of the product of each mode with each other.
-    fn gram(&self, points: &[Point]) -> Square {
+    fn gram(&self, lattice: &Lattice) -> Square {
         let mut products = SMatrix::<f64, TERMS, TERMS>::zeros();
-        for terms in points.iter().map(|&point| terms(point, self.size)) {
+        for terms in lattice.points().map(|point| terms(point, self.size)) {
             products.ger(1.0, &terms, &terms, 1.0);
         }
         let halves = [0, TERMS].map(|row| self.polynomials.fixed_rows::<TERMS>(row));
@@ -106,45 +115,103 @@ impl Basis {
     }
 }
 
-/// Finds the modes that come closest to displacements at a fixed set of places.
+/// The places where some columns cross some rows. Polynomials are far quicker to read and fit there than elsewhere.
+#[derive(Clone)]
+pub struct Lattice {
+    xs: Vec<f64>,
+    ys: Vec<f64>,
+}
+
+impl Lattice {
+    /// Row by row.
+    pub fn points(&self) -> impl Iterator<Item = Point> {
+        self.ys.iter().flat_map(|&y| self.xs.iter().map(move |&x| Point::new(x, y)))
+    }
+}
+
+/// A displacement that is known everywhere.
+pub struct Field {
+    /// Of [`POWERS`].
+    factors: [Point; TERMS],
+    to_unit: Point,
+}
+
+impl Field {
+    pub fn at(&self, point: Point) -> Point {
+        self.row(point.y)(point.x)
+    }
+
+    /// Calls `visit` with the index, the place and the displacement of each point.
+    #[inline]
+    pub fn over(&self, lattice: &Lattice, mut visit: impl FnMut(usize, Point, Point)) {
+        for (row, &y) in lattice.ys.iter().enumerate() {
+            let along = self.row(y);
+            for (column, &x) in lattice.xs.iter().enumerate() {
+                visit(row * lattice.xs.len() + column, Point::new(x, y), along(x));
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn row(&self, y: f64) -> impl Fn(f64) -> Point {
+        let (powers, mut folded) = (powers(y * self.to_unit.y), [Point::zeros(); ACROSS]);
+        for (factor, (across, down)) in self.factors.iter().zip(POWERS) {
+            folded[across] += factor * powers[down];
+        }
+        move |x| folded.iter().rfold(Point::zeros(), |sum, factor| sum * (x * self.to_unit.x) + factor)
+    }
+}
+
+/// Finds the modes that come closest to displacements on a lattice.
 pub struct Projector {
-    points: Vec<Point>,
-    terms: Vec<SVector<f64, TERMS>>,
+    lattice: Lattice,
+    /// The powers of x in each column, and of y in each row.
+    powers: [Vec<[f64; 9]>; 2],
     /// From the displacements' moments to the modes.
     solve: Box<Square>,
 }
 
 impl Projector {
-    /// `points` must be at least 6 by 9, to tell all modes apart.
-    pub fn new(basis: &Basis, points: Vec<Point>) -> Self {
-        let gram = basis.gram(&points).cholesky().expect("enough points");
-        let terms = points.iter().map(|&point| terms(point, basis.size)).collect();
-        Self { points, terms, solve: Box::new(gram.solve(&basis.polynomials.transpose())) }
+    /// The lattice needs at least 6 columns and 9 rows, to tell all modes apart.
+    pub fn new(basis: &Basis, lattice: Lattice) -> Self {
+        let gram = basis.gram(&lattice).cholesky().expect("enough points");
+        let along = |places: &[f64], side: f64| places.iter().map(|place| powers(2.0 * place / side)).collect();
+        let powers = [along(&lattice.xs, basis.size.x), along(&lattice.ys, basis.size.y)];
+        Self { lattice, powers, solve: Box::new(gram.solve(&basis.polynomials.transpose())) }
     }
 
-    pub fn points(&self) -> &[Point] {
-        &self.points
+    pub fn lattice(&self) -> &Lattice {
+        &self.lattice
     }
 
     /// `displacement` is given each point's index and place.
     pub fn project(&self, mut displacement: impl FnMut(usize, Point) -> Point) -> Modes {
-        let mut moments = Modes::zeros();
-        for (index, (&point, terms)) in self.points.iter().zip(&self.terms).enumerate() {
-            let moved = displacement(index, point);
-            moments.fixed_rows_mut::<TERMS>(0).axpy(moved.x, terms, 1.0);
-            moments.fixed_rows_mut::<TERMS>(TERMS).axpy(moved.y, terms, 1.0);
+        let (Lattice { xs, ys }, mut moments) = (&self.lattice, Modes::zeros());
+        for (row, (&y, y_powers)) in ys.iter().zip(&self.powers[1]).enumerate() {
+            let mut sums = [Point::zeros(); ACROSS];
+            for (column, (&x, x_powers)) in xs.iter().zip(&self.powers[0]).enumerate() {
+                let moved = displacement(row * xs.len() + column, Point::new(x, y));
+                sums.iter_mut().zip(x_powers).for_each(|(sum, &power)| *sum += moved * power);
+            }
+            for (term, (across, down)) in POWERS.into_iter().enumerate() {
+                moments[term] += sums[across].x * y_powers[down];
+                moments[TERMS + term] += sums[across].y * y_powers[down];
+            }
         }
         *self.solve * moments
     }
 }
 
+#[inline(always)]
+fn powers(base: f64) -> [f64; 9] {
+    let mut powers = [1.0; 9];
+    (1..9).for_each(|power| powers[power] = powers[power - 1] * base);
+    powers
+}
+
 /// [`POWERS`] of coordinates that run from -1 to 1 across the picture.
 fn terms(point: Point, size: Point) -> SVector<f64, TERMS> {
-    let place = 2.0 * point.component_div(&size);
-    let (mut x, mut y) = ([1.0; 9], [1.0; 9]);
-    for power in 1..9 {
-        (x[power], y[power]) = (x[power - 1] * place.x, y[power - 1] * place.y);
-    }
+    let (x, y) = (powers(2.0 * point.x / size.x), powers(2.0 * point.y / size.y));
     POWERS.map(|(across, down)| x[across] * y[down]).into()
 }
 
@@ -190,7 +257,7 @@ mod tests {
         for basis in [basis(1920, 1080), basis(480, 640), basis(8192, 16)] {
             let modes = Modes::from_fn(|i, _| (i as f64).sin());
             let field = basis.field(&modes);
-            let found = Projector::new(&basis, basis.lattice(12, 16)).project(|_, point| field(point));
+            let found = Projector::new(&basis, basis.lattice(12, 16)).project(|_, point| field.at(point));
             assert!((found - modes).amax() < 1e-7);
         }
     }

@@ -1,6 +1,8 @@
 //! The virtual camera: where the output looks into the sensor, and how that is carried from frame to frame.
 
-use super::basis::{Basis, Modes, Point, Projector};
+use super::basis::{Basis, Lattice, Modes, Point, Projector, RIGID};
+use super::controls::Aims;
+use super::detail::Ripples;
 use super::margin::Margin;
 use super::motion::Motion;
 use crate::mesh::{self, SensorPoint, Warp};
@@ -9,39 +11,50 @@ use crate::mesh::{self, SensorPoint, Warp};
 const COASTING_S: f64 = 0.5;
 /// Whatever TST says, the correction leaks away in about this time, so that no error can stay in it.
 const LEAK_S: f64 = 12.0;
+/// The share of the sensor that a corner may look into: the rest is for the rounding in the warp's cells.
+const INSIDE: f64 = 1.0 - 1e-5;
 
 pub struct Camera {
     basis: Basis,
     /// Places in the output at which motions are composed.
     lattice: Projector,
     margin: Margin,
-    crop: f64,
-    /// The output point `p` shows the sensor point `crop · p + correction(p)`.
+    /// The output point `p` shows the sensor point `crop · p + correction(p) + ripples(p)`.
     correction: Modes,
+    ripples: Ripples,
     /// How fast the output picture moves, and how much that changed at the last frame, per second.
     velocity: Modes,
     change: Modes,
-    corners: Vec<SensorPoint>,
+    /// The cells' corners, the index of each in the mesh, and where they look.
+    corners: (Lattice, Vec<usize>),
+    looks: Vec<SensorPoint>,
     warp: Warp,
 }
 
 impl Camera {
-    pub fn new(basis: &Basis, crop: f64) -> Self {
-        Self {
+    pub fn new(basis: &Basis, aims: &Aims) -> Self {
+        let mut camera = Self {
             basis: basis.clone(),
             lattice: Projector::new(basis, basis.lattice(12, 16)),
-            margin: Margin::new(basis, crop),
-            crop,
+            margin: Margin::new(basis, aims.crop),
             correction: Modes::zeros(),
+            ripples: Ripples::new(basis),
             velocity: Modes::zeros(),
             change: Modes::zeros(),
-            corners: Vec::with_capacity(mesh::CORNERS),
-            warp: Warp::crop(crop),
-        }
+            corners: basis.corners(),
+            looks: vec![SensorPoint([0.0; 2]); mesh::CORNERS],
+            warp: Warp::crop(aims.crop),
+        };
+        camera.aim(aims);
+        camera
     }
 
     pub fn margin(&self) -> &Margin {
         &self.margin
+    }
+
+    pub fn correction(&self) -> &Modes {
+        &self.correction
     }
 
     pub fn velocity(&self) -> &Modes {
@@ -60,7 +73,7 @@ impl Camera {
     /// scene is taken to move with the virtual camera, which coasts to a stop.
     pub fn scene_velocity(&self, motion: &Motion) -> Modes {
         let field = self.basis.field(&motion.modes);
-        let measured = self.lattice.project(|_, point| field(point * self.crop)) / motion.interval_s;
+        let measured = self.lattice.project(|_, point| field.at(point * self.margin.crop())) / motion.interval_s;
         self.coasting(motion).lerp(&measured, motion.trust)
     }
 
@@ -69,37 +82,58 @@ impl Camera {
     /// A point looks where the point that it came from looked in the last frame, carried along by the measured
     /// motion. Adding up motion at fixed places would be first-order only, and leave false jitter under roll.
     pub fn carried(&self, motion: &Motion, velocity: &Modes) -> Modes {
-        let step = self.basis.field(&(velocity * motion.interval_s / self.crop));
+        let crop = self.margin.crop();
+        let step = self.basis.field(&(velocity * motion.interval_s / crop));
         let (correction, scene) = (self.basis.field(&self.correction), self.basis.field(&motion.modes));
         let followed = self.lattice.project(|_, point| {
-            let origin = point - step(point);
-            let looked = origin * self.crop + correction(self.readable(origin));
-            looked + scene(self.readable(looked)) - point * self.crop
+            let origin = point - step.at(point);
+            let looked = origin * crop + correction.at(self.readable(origin));
+            looked + scene.at(self.readable(looked)) - point * crop
         });
         let unseen = self.correction + (self.coasting(motion) - velocity) * motion.interval_s;
         unseen.lerp(&followed, motion.trust)
     }
 
     /// Moves on by one frame, as nearly at `velocity` as the margin allows.
-    pub fn advance(&mut self, motion: &Motion, velocity: &Modes) {
-        let wanted = self.carried(motion, velocity);
-        self.correction = self.margin.fit(&wanted);
-        let leaked = self.correction * (-motion.interval_s / LEAK_S).exp();
-        let pushed = velocity + (wanted - self.correction) / motion.interval_s;
+    pub fn advance(&mut self, motion: &Motion, velocity: &Modes, aims: &Aims) {
+        let (wanted, interval_s) = (self.carried(motion, velocity), motion.interval_s);
+        if aims.crop != self.margin.crop() {
+            self.margin.set_crop(aims.crop);
+        }
+        let allowed = self.margin.fit(&wanted);
+        let pushed = velocity + (wanted - allowed) / interval_s;
         // No camera moves by more than the picture in a frame; this also keeps NaN out of the state.
-        let sane = pushed.iter().all(|speed| (speed * motion.interval_s).abs() < 1.0);
-        let reached = if sane { pushed } else { Modes::zeros() };
-        (self.change, self.velocity, self.correction) = (reached - self.velocity, reached, leaked);
+        let reached = if pushed.iter().all(|speed| (speed * interval_s).abs() < 1.0) { pushed } else { Modes::zeros() };
+        (self.change, self.velocity) = (reached - self.velocity, reached);
+
+        let step = self.basis.field(&(reached * interval_s / aims.crop));
+        self.ripples.advance(motion, &step, (aims.crop, &self.basis.field(&self.correction)));
+
+        // A locked view doesn't leak. Between two allowed corrections all is allowed, but not mode by mode.
+        let mut leaked = allowed * (-interval_s / LEAK_S).exp();
+        if aims.lock > 0.0 {
+            RIGID.for_each(|mode| leaked[mode] += aims.lock * (allowed[mode] - leaked[mode]));
+            leaked = self.margin.fit(&leaked);
+        }
+        self.correction = leaked * aims.kept;
     }
 
     /// Brings the warp up to date with the correction.
-    pub fn aim(&mut self) -> &Warp {
-        let correction = self.basis.field(&self.correction);
-        let points = mesh::corners().map(|corner| self.basis.to_working(corner));
-        self.corners.clear();
-        self.corners
-            .extend(points.map(|point| SensorPoint(self.basis.to_shares(point * self.crop + correction(point)))));
-        self.warp.set_corners(&self.corners);
+    pub fn aim(&mut self, aims: &Aims) -> &Warp {
+        let (correction, (corners, indices)) = (self.basis.field(&self.correction), &self.corners);
+        let (crop, half) = (self.margin.crop(), self.basis.size() / 2.0);
+        correction.over(corners, |index, corner, mut corrected| {
+            let point = corner / aims.magnification;
+            if aims.magnification != 1.0 {
+                corrected = correction.at(point);
+            }
+            // The margin has kept the correction inside, so this can only shorten the ripple.
+            let steady =
+                (point * crop + corrected + self.ripples.at(point)).inf(&(half * INSIDE)).sup(&(-half * INSIDE));
+            let look = (corner / aims.zoom).lerp(&steady, aims.effect);
+            self.looks[indices[index]] = SensorPoint(self.basis.to_shares(look));
+        });
+        self.warp.set_corners(&self.looks);
         &self.warp
     }
 

@@ -13,7 +13,8 @@ pub const MAIN_WALLS: usize = 12;
 const SHAPE_LIMITS: [f64; 6] = [0.007, 0.005, 0.005, 0.008, 0.008, 0.0018];
 /// The most of all bending modes together.
 const BENDING_LIMIT: f64 = 0.004;
-/// The most that one mode, and all that are not rigid, may stretch or skew any cell. At 1 a cell could fold.
+/// The most that one mode, and all that are not rigid, may stretch or skew any cell. At 1, counting the detail, a
+/// cell could fold.
 const MODE_STRAIN: f64 = 0.08;
 const TOTAL_STRAIN: f64 = 0.5;
 /// Kept free of the sensor's edge, as a share of the margin, for the rounding in the warp's cells.
@@ -27,6 +28,7 @@ pub struct Margin {
     limits: Modes,
     /// The most strain that a unit of each mode causes.
     strains: Modes,
+    crop: f64,
 }
 
 impl Margin {
@@ -41,15 +43,30 @@ impl Margin {
             }
         }
         walls.sort_by_key(|&(minor, _)| minor);
-        let walls: Vec<Modes> = walls.into_iter().map(|(_, wall)| wall).collect();
+        let walls = walls.into_iter().map(|(_, wall)| wall).collect();
+        let mut margin = Self { walls, limits: Modes::zeros(), strains: strains(basis, &corners) / crop, crop };
+        margin.set_crop(crop);
+        margin
+    }
 
-        let strains = strains(basis, &corners) / crop;
-        let reach = walls.iter().fold(Modes::zeros(), |most, wall| most.sup(&wall.abs()));
-        let limits = Modes::from_fn(|mode, _| match mode.checked_sub(RIGID.end) {
+    pub fn crop(&self) -> f64 {
+        self.crop
+    }
+
+    pub fn set_crop(&mut self, crop: f64) {
+        let last = std::mem::replace(&mut self.crop, crop);
+        self.walls.iter_mut().for_each(|wall| *wall *= (1.0 - last) / (1.0 - crop));
+        self.strains *= last / crop;
+        let reach = self.walls.iter().fold(Modes::zeros(), |most, wall| most.sup(&wall.abs()));
+        self.limits = Modes::from_fn(|mode, _| match mode.checked_sub(RIGID.end) {
             None => 1.0 / reach[mode],
-            Some(shape) => SHAPE_LIMITS[shape.min(5)].min(MODE_STRAIN / strains[mode]).min(0.6 / reach[mode]),
+            Some(shape) => SHAPE_LIMITS[shape.min(5)].min(MODE_STRAIN / self.strains[mode]).min(0.6 / reach[mode]),
         });
-        Self { walls, limits, strains }
+    }
+
+    /// The share of the margin that a correction uses, where it uses most.
+    pub fn used(&self, modes: &Modes) -> f64 {
+        self.nearest_wall(modes).0
     }
 
     /// The walls that matter most.
@@ -83,7 +100,7 @@ impl Margin {
             modes.rows_range_mut(RIGID).axpy((1.0 - used) / normal.norm_squared(), &normal, 1.0);
         }
         // No correction is always allowed, so scaling ends inside even if the pushing didn't.
-        modes / self.nearest_wall(&modes).0.max(1.0)
+        modes / self.used(&modes).max(1.0)
     }
 
     /// The share of the margin that is used where most of it is, and the wall there.

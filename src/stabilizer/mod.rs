@@ -3,10 +3,14 @@
 pub mod basis;
 mod camera;
 mod clock;
+mod controls;
 mod delay;
+mod detail;
 mod fit;
 pub mod margin;
+mod mask;
 pub mod motion;
+mod report;
 mod rest;
 mod settings;
 mod smoother;
@@ -14,7 +18,9 @@ mod smoother;
 mod tests;
 mod timings;
 
-pub use settings::Settings;
+pub use mask::Mask;
+pub use report::Report;
+pub use settings::{Mode, Settings};
 pub use timings::Timings;
 
 use self::timings::Stopwatch;
@@ -48,7 +54,9 @@ pub struct Stabilizer {
     estimator: motion::Estimator,
     smoother: smoother::Smoother,
     camera: camera::Camera,
+    controls: controls::Controls,
     delay: delay::Delay,
+    report: Report,
     timings: Timings,
 }
 
@@ -72,12 +80,14 @@ impl Stabilizer {
         let mut watch = Stopwatch::start();
 
         // TST proposes how the virtual camera moves.
-        let (motion, velocity) = self.smoother.decide(&mut self.backend, &self.camera)?;
+        let aims = self.controls.glide(self.smoother.next_interval_s());
+        let (motion, velocity) = self.smoother.decide(&mut self.backend, &self.camera, &aims)?;
         self.timings.tst = watch.lap();
 
         // Plain code composes that with the scene's motion, and fits the result into the margin.
-        self.camera.advance(&motion, &velocity);
-        let warp = self.camera.aim();
+        self.camera.advance(&motion, &velocity, &aims);
+        self.report.update(&motion, &self.camera, &aims);
+        let warp = self.camera.aim(&aims);
         self.timings.margin = watch.lap();
 
         // Each cell of the output is filled through its own homography.
@@ -97,18 +107,42 @@ impl Stabilizer {
     pub fn new(layout: Layout, settings: &Settings) -> Result<Self> {
         settings.check()?;
         let (basis, delay) = (basis::Basis::new(&layout), delay::Delay::new(layout, settings.lookahead));
-        let Settings { backend: kind, ref models, live, .. } = *settings;
-        let backend = Backend::new(Request { kind, layout, slots: delay.slots(), models, live })?;
+        let Settings { backend: kind, ref models, threads, live, .. } = *settings;
+        let backend = Backend::new(Request { kind, layout, slots: delay.slots(), models, threads, live })?;
+        let mut estimator = motion::Estimator::new(&basis, &backend)?;
+        estimator.ignore(&settings.masks);
+        let controls = controls::Controls::new(settings);
         Ok(Self {
-            estimator: motion::Estimator::new(&basis, &backend)?,
-            smoother: smoother::Smoother::new(&backend, settings.smoothing)?,
-            camera: camera::Camera::new(&basis, settings.crop),
+            smoother: smoother::Smoother::new(&backend)?,
+            camera: camera::Camera::new(&basis, &controls.aims()),
             clock: clock::Clock::default(),
             timings: Timings::default(),
+            report: Report::default(),
             layout,
+            estimator,
+            controls,
             backend,
             delay,
         })
+    }
+
+    /// Takes up the crop, zoom, smoothing, mode and masks of `settings`. The picture glides to them in about half a
+    /// second. The other settings are fixed when a stabilizer is built. After an error nothing has changed.
+    pub fn adjust(&mut self, settings: &Settings) -> Result<()> {
+        settings.check()?;
+        self.controls.set(settings);
+        self.estimator.ignore(&settings.masks);
+        Ok(())
+    }
+
+    /// Glides the picture back to the middle of the sensor, in about a second.
+    pub fn recentre(&mut self) {
+        self.controls.recentre();
+    }
+
+    /// How things stood at the last output.
+    pub fn report(&self) -> Report {
+        self.report
     }
 
     /// The warp that made the last output.

@@ -5,6 +5,7 @@ use std::collections::VecDeque;
 use super::Settings;
 use super::basis::{BENDING, MODES, Modes, RIGID};
 use super::camera::Camera;
+use super::controls::Aims;
 use super::margin::MAIN_WALLS;
 use super::motion::Motion;
 use crate::Result;
@@ -21,24 +22,25 @@ const ROW: usize = HISTORY + AHEAD + MAIN_WALLS + 8;
 const LENGTH: f64 = 0.01;
 const TICK_S: f64 = 1.0 / 30.0;
 const SPEED: f64 = LENGTH / TICK_S;
+/// In lock mode: the share of the margin within which the picture stays put, and how quickly it stops.
+const FREE_SHARE: f64 = 0.75;
+const LOCK_S: f64 = 0.06;
 
 pub struct Smoother {
     /// The scene's velocity at the last frames, oldest first.
     history: VecDeque<Modes>,
     /// The motions that led to the frames that are still to be shown.
     waiting: VecDeque<Motion>,
-    smoothing: f64,
     input: Vec<f32>,
     output: [f32; MODES],
 }
 
 impl Smoother {
-    pub fn new(backend: &Backend, smoothing: f64) -> Result<Self> {
+    pub fn new(backend: &Backend) -> Result<Self> {
         Net::Tst.expect_sizes(backend.sizes(Net::Tst), (MODES * ROW, MODES))?;
         Ok(Self {
             history: vec![Modes::zeros(); HISTORY].into(),
             waiting: VecDeque::with_capacity(AHEAD),
-            smoothing,
             input: Vec::with_capacity(MODES * ROW),
             output: [0.0; MODES],
         })
@@ -51,13 +53,19 @@ impl Smoother {
         self.waiting.push_back(motion);
     }
 
+    /// The time that led to the oldest waiting frame.
+    pub fn next_interval_s(&self) -> f64 {
+        self.waiting.front().map_or(0.0, |motion| motion.interval_s)
+    }
+
     /// For the oldest waiting frame: the motion that led to it, and how fast the output should move.
-    pub fn decide(&mut self, backend: &mut Backend, camera: &Camera) -> Result<(Motion, Modes)> {
+    pub fn decide(&mut self, backend: &mut Backend, camera: &Camera, aims: &Aims) -> Result<(Motion, Modes)> {
         let motion = self.waiting.pop_front().expect("a frame is observed before it is shown");
         let offset = camera.carried(&motion, camera.velocity());
         let mut input = std::mem::take(&mut self.input);
         input.clear();
-        input.extend((0..MODES).flat_map(|mode| self.row(mode, camera, &motion, &offset)).map(|value| value as f32));
+        let rows = (0..MODES).flat_map(|mode| self.row(mode, camera, (&motion, &offset), aims.smoothing));
+        rows.for_each(|value| input.push(value as f32));
         self.input = input;
         backend.infer(Net::Tst, &self.input, &mut self.output)?;
 
@@ -67,11 +75,18 @@ impl Smoother {
         } else {
             plain_filter(camera, &offset, &self.history[HISTORY - 1 - self.waiting.len()], motion.interval_s)
         };
-        Ok((motion, camera.velocity() + change))
+        let velocity = (camera.velocity() + change).lerp(&held(camera, &change, &offset, motion.interval_s), aims.lock);
+        Ok((motion, velocity))
     }
 
     /// What TST knows of one mode. `offset` is the correction if the virtual camera keeps its velocity.
-    fn row(&self, mode: usize, camera: &Camera, motion: &Motion, offset: &Modes) -> impl Iterator<Item = f64> {
+    fn row(
+        &self,
+        mode: usize,
+        camera: &Camera,
+        (motion, offset): (&Motion, &Modes),
+        smoothing: f64,
+    ) -> impl Iterator<Item = f64> {
         let history = self.history.iter().map(move |velocity| velocity[mode] / SPEED);
         let ahead = history.clone().skip(HISTORY - 1 - self.waiting.len()).chain(std::iter::repeat(0.0)).take(AHEAD);
         let walls = camera.margin().main_walls().iter().map(move |wall| wall[mode] * LENGTH);
@@ -80,12 +95,22 @@ impl Smoother {
             mode.min(BENDING.start) as f64,
             motion.interval_s / TICK_S,
             self.waiting.len() as f64,
-            self.smoothing,
+            smoothing,
             offset[mode] / LENGTH,
             camera.velocity()[mode] / SPEED,
             camera.change()[mode] / SPEED,
         ])
     }
+}
+
+/// The velocity in lock mode: shift and roll stop, except to stay clear of the margin's end. TST's `change` serves the rest.
+fn held(camera: &Camera, change: &Modes, offset: &Modes, interval_s: f64) -> Modes {
+    let used = camera.margin().used(offset);
+    let give = (used - FREE_SHARE).max(0.0) / used.max(FREE_SHARE);
+    let (velocity, rate) = (camera.velocity(), 1.0 - (-interval_s / LOCK_S).exp());
+    let mut held = velocity + change;
+    RIGID.for_each(|mode| held[mode] = velocity[mode] + rate * (give * offset[mode] / (3.0 * LOCK_S) - velocity[mode]));
+    held
 }
 
 /// The change of velocity by a damped spring that stiffens as the margin runs out.

@@ -6,6 +6,8 @@ use rand::{RngExt, SeedableRng};
 
 use super::basis::{Basis, MODES, Modes, Point, RIGID};
 use super::camera::Camera;
+use super::controls::Controls;
+use super::detail::Detail;
 use super::motion::Motion;
 use super::smoother::Smoother;
 use super::*;
@@ -20,7 +22,7 @@ fn layout(width: usize, height: usize) -> Layout {
 /// Every corner is inside the sensor, and every cell is convex and the right way round.
 fn assert_sound(warp: &Warp) {
     let corners: Vec<Point> = mesh::corners().map(|corner| warp.to_sensor(OutputPoint(corner)).0.into()).collect();
-    assert!(corners.iter().flatten().all(|share| (0.0..=1.0).contains(share)), "a corner is outside");
+    assert!(corners.iter().flatten().all(|share| (-1e-6..=1.0 + 1e-6).contains(share)), "a corner is outside");
     for first in (0..COLUMNS * ROWS).map(|cell| cell + cell / COLUMNS) {
         let quad = [first, first + 1, first + COLUMNS + 2, first + COLUMNS + 1].map(|corner| corners[corner]);
         let turn = |i: usize| (quad[(i + 1) % 4] - quad[i]).perp(&(quad[(i + 2) % 4] - quad[(i + 1) % 4]));
@@ -38,19 +40,34 @@ fn wild_modes() -> impl Strategy<Value = Modes> {
     })
 }
 
+fn any_settings() -> impl Strategy<Value = Settings> {
+    let mode = prop::sample::select(vec![Mode::Follow, Mode::Follow, Mode::Lock, Mode::Bypass]);
+    (Settings::CROP, prop_oneof![Just(1.0), Settings::ZOOM], mode).prop_map(|(crop, zoom, mode)| Settings {
+        crop,
+        zoom,
+        mode,
+        ..Settings::default()
+    })
+}
+
 proptest! {
     #![proptest_config(ProptestConfig { cases: 150, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default() })]
 
     #[test]
     fn the_mesh_stays_inside_and_never_folds(
         (width, height) in prop_oneof![(16..2000usize, 16..2000usize), Just((8192, 16)), Just((1920, 1080))],
-        crop in Settings::CROP,
+        first in any_settings(),
+        later in any_settings(),
         steps in prop::collection::vec((wild_modes(), wild_modes(), 0.0..=1.0, 0.001..0.25), 1..8),
     ) {
-        let mut camera = Camera::new(&Basis::new(&layout(width, height)), crop);
+        let mut controls = Controls::new(&first);
+        let mut camera = Camera::new(&Basis::new(&layout(width, height)), &controls.aims());
+        controls.set(&later);
         for (modes, step, trust, interval_s) in steps {
-            camera.advance(&Motion { modes, trust, interval_s }, &(step / interval_s));
-            assert_sound(camera.aim());
+            let (aims, mut detail) = (controls.glide(interval_s), Detail::default());
+            (0..mesh::CELLS).for_each(|i| detail.0[i] = Point::new(step[i * i % 47], modes[i * 7 % 43]).cast());
+            camera.advance(&Motion { modes, detail, trust, interval_s }, &(step / interval_s), &aims);
+            assert_sound(camera.aim(&aims));
             prop_assert!(camera.velocity().iter().all(|speed| speed.is_finite()));
         }
     }
@@ -97,16 +114,13 @@ fn a_network_that_gives_nan_does_not_stop_the_video() {
 fn composing_under_roll_is_exact() {
     let basis = Basis::new(&layout(640, 360));
     let lattice = basis::Projector::new(&basis, basis.lattice(12, 16));
-    let moving = |map: &dyn Fn(Point) -> Point| Motion {
-        modes: lattice.project(|_, p| map(p) - p),
-        trust: 1.0,
-        interval_s: 0.03,
-    };
+    let moving = |map: &dyn Fn(Point) -> Point| Motion::smooth(lattice.project(|_, p| map(p) - p), 1.0, 0.03);
     let (shift, roll) = (Point::new(0.045, 0.0), nalgebra::Rotation2::new(2f64.to_radians()));
-    let mut camera = Camera::new(&basis, 0.7);
-    camera.advance(&moving(&|p| p + shift), &Modes::zeros());
-    camera.advance(&moving(&|p| roll * p), &Modes::zeros());
-    let looked = basis.to_working(camera.aim().to_sensor(OutputPoint([0.5; 2])).0);
+    let aims = Controls::new(&Settings { crop: 0.7, ..Settings::default() }).aims();
+    let mut camera = Camera::new(&basis, &aims);
+    camera.advance(&moving(&|p| p + shift), &Modes::zeros(), &aims);
+    camera.advance(&moving(&|p| roll * p), &Modes::zeros(), &aims);
+    let looked = basis.to_working(camera.aim(&aims).to_sensor(OutputPoint([0.5; 2])).0);
     assert!((looked - roll * shift).norm() * 640.0 < 0.2, "adding the motions would be a pixel off");
 }
 
@@ -115,20 +129,22 @@ fn composing_under_roll_is_exact() {
 fn assert_no_drift(frames: usize) {
     let (layout, models) = (layout(640, 360), Models::default());
     let mut backend =
-        Backend::new(Request { kind: BackendKind::Cpu, layout, slots: 1, models: &models, live: false }).unwrap();
-    let mut smoother = Smoother::new(&backend, Settings::default().smoothing).unwrap();
-    let mut camera = Camera::new(&Basis::new(&layout), 0.9);
+        Backend::new(Request { kind: BackendKind::Cpu, layout, slots: 1, models: &models, threads: 1, live: false })
+            .unwrap();
+    let mut smoother = Smoother::new(&backend).unwrap();
+    let aims = Controls::new(&Settings::default()).aims();
+    let mut camera = Camera::new(&Basis::new(&layout), &aims);
     let (mut rng, mut shake) = (rand_pcg::Pcg32::seed_from_u64(3), Modes::zeros());
     for frame in 0..frames + 1800 {
         let size = |mode| if RIGID.contains(&mode) { 0.004 } else { 1e-4 };
         let last = std::mem::replace(&mut shake, Modes::from_fn(|mode, _| size(mode) * rng.random_range(-1.0..1.0)));
         let pan = Modes::from_fn(|mode, _| size(mode) * (0.05 + 0.5 * (frame as f64 / 200.0 + mode as f64).sin()));
         let modes = if frame < frames { shake - last + pan } else { Modes::zeros() };
-        smoother.observe(Motion { modes, trust: 1.0, interval_s: 1.0 / 30.0 }, &camera);
-        let (motion, velocity) = smoother.decide(&mut backend, &camera).unwrap();
-        camera.advance(&motion, &velocity);
+        smoother.observe(Motion::smooth(modes, 1.0, 1.0 / 30.0), &camera);
+        let (motion, velocity) = smoother.decide(&mut backend, &camera, &aims).unwrap();
+        camera.advance(&motion, &velocity, &aims);
     }
-    let (warp, middle) = (camera.aim(), Warp::crop(0.9));
+    let (warp, middle) = (camera.aim(&aims), Warp::crop(0.9));
     let astray = |corner| {
         (Point::from(warp.to_sensor(OutputPoint(corner)).0) - Point::from(middle.to_sensor(OutputPoint(corner)).0))
             .norm()

@@ -64,7 +64,8 @@ fn a_frame_allocates_nothing_and_only_results_leave_the_device() {
     on(Machine::stand_in, || {
         let models = Models::default();
         let cpu =
-            Backend::new(Request { kind: Cpu, layout: layout(), slots: 1, models: &models, live: false }).unwrap();
+            Backend::new(Request { kind: Cpu, layout: layout(), slots: 1, models: &models, threads: 0, live: false })
+                .unwrap();
         let outputs: usize = Net::ALL.iter().map(|&net| 4 * cpu.sizes(net).1).sum();
         let mut run = Run::new(Tensorrt, false, 0).unwrap();
         (0..2).for_each(|_| assert!(run.step().unwrap()));

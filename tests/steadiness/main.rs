@@ -1,5 +1,6 @@
 //! The stabilizer against the simulator's truth: no tracker stands between its warps and the verdict.
 
+mod controls;
 mod distractions;
 mod flight;
 mod outages;

@@ -2,7 +2,9 @@
 
 mod network;
 mod pixels;
+mod threads;
 
 pub use network::CpuNetwork;
 pub use pixels::CpuPixels;
 pub(crate) use pixels::shrink;
+pub use threads::Threads;

@@ -2,6 +2,7 @@
 
 use rten::{Dimension, Model, NodeId, Value, ValueOrView, ValueView};
 
+use super::Threads;
 use crate::Result;
 use crate::backend::Network;
 use crate::models::{Models, Net};
@@ -16,10 +17,11 @@ pub struct CpuNetwork {
     /// `output`, then the next states in the same order.
     outputs: Vec<NodeId>,
     states: Vec<Value>,
+    threads: Threads,
 }
 
 impl CpuNetwork {
-    pub fn new(net: Net, models: &Models) -> Result<Self> {
+    pub fn new(net: Net, models: &Models, threads: &Threads) -> Result<Self> {
         let model = Model::load(models.onnx(net).to_vec()).map_err(|error| net.error(error))?;
         let find = |name: &str| model.find_node(name).ok_or_else(|| net.error(format!("it has no `{name}`")));
         let shape = |id| fixed_shape(&model, id).ok_or_else(|| net.error("its shapes are not fixed"));
@@ -34,7 +36,7 @@ impl CpuNetwork {
             states.push(Value::from_shape(shape.as_slice(), zeros).map_err(|error| net.error(error))?);
         }
         let (input_shape, output_size) = (shape(input)?, shape(output)?.iter().product());
-        Ok(Self { net, model, input_shape, output_size, inputs, outputs, states })
+        Ok(Self { net, model, input_shape, output_size, inputs, outputs, states, threads: threads.clone() })
     }
 
     /// The name and the values of each state input, as the next run would see them.
@@ -65,7 +67,8 @@ impl Network for CpuNetwork {
         let input = ValueView::from_shape(self.input_shape.as_slice(), input).map_err(|error| net.error(error))?;
         let values = std::iter::once(input).chain(self.states.iter().map(Value::as_view)).map(ValueOrView::from);
         let inputs = self.inputs.iter().copied().zip(values).collect();
-        let mut results = self.model.run(inputs, &self.outputs, None).map_err(|error| net.error(error))?;
+        let mut results =
+            self.model.run(inputs, &self.outputs, Some(self.threads.options())).map_err(|error| net.error(error))?;
         let result = results.remove(0).into_tensor::<f32>().map(|tensor| tensor.into_data());
         let result = result.filter(|values| values.len() == output.len());
         output.copy_from_slice(&result.ok_or_else(|| net.error("its output has the wrong type or size"))?);
