@@ -1,6 +1,7 @@
 //! Frames: 8-bit YUV planes with their strides, colour tags and capture time.
 
 use std::fmt;
+use std::sync::OnceLock;
 use std::time::Duration;
 
 use crate::{Error, Result};
@@ -10,8 +11,12 @@ pub const MIN_SIDE: usize = 16;
 /// The longest side that a frame may have, in pixels.
 pub const MAX_SIDE: usize = 8192;
 
+/// The largest page of memory. Whole pages are pinned, and a GPU driver refuses to copy a buffer that is pinned in part,
+/// so a frame of our own keeps this much clear on both sides.
+const PAGE: usize = 64 << 10;
+
 /// How a frame's samples are arranged. Luma is always the first plane.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
 pub enum PixelFormat {
     Grey,
     /// Y, U and V planes; chroma at half the width and height.
@@ -170,10 +175,24 @@ impl fmt::Display for Layout {
 #[derive(Clone)]
 pub struct Frame<B = Vec<u8>> {
     layout: Layout,
+    /// Declared before the bytes, so that it is dropped before them.
+    kept: Kept,
     bytes: B,
+    /// Where in the bytes the picture is.
+    start: usize,
     /// When it was captured, on any clock that the whole stream shares.
     pub time: Duration,
     pub colour: Colour,
+}
+
+/// What a back end has tied to one frame's bytes. A clone has bytes of its own, and so starts with nothing.
+#[derive(Default)]
+struct Kept(OnceLock<Box<dyn Send + Sync>>);
+
+impl Clone for Kept {
+    fn clone(&self) -> Self {
+        Self::default()
+    }
 }
 
 pub type FrameRef<'a> = Frame<&'a [u8]>;
@@ -182,7 +201,19 @@ pub type FrameMut<'a> = Frame<&'a mut [u8]>;
 impl Frame {
     /// A frame of zeros.
     pub fn new(layout: Layout) -> Self {
-        Self { layout, bytes: vec![0; layout.size()], time: Duration::ZERO, colour: Colour::default() }
+        Self {
+            layout,
+            kept: Kept::default(),
+            start: PAGE,
+            bytes: vec![0; PAGE + layout.size() + PAGE],
+            time: Duration::ZERO,
+            colour: Colour::default(),
+        }
+    }
+
+    /// The first time, ties what `make` gives to this frame. It is dropped just before the bytes are.
+    pub(crate) fn keep<T: Send + Sync + 'static>(&self, make: impl FnOnce() -> T) {
+        self.kept.0.get_or_init(|| Box::new(make()));
     }
 }
 
@@ -199,15 +230,22 @@ impl<B: AsRef<[u8]>> Frame<B> {
         if has < needs {
             return Err(Error::Frame(format!("a {layout} frame needs {needs} bytes, but the buffer has {has}")));
         }
-        Ok(Self { layout, bytes, time, colour: Colour::default() })
+        Ok(Self { layout, kept: Kept::default(), start: 0, bytes, time, colour: Colour::default() })
     }
 
     pub fn view(&self) -> FrameRef<'_> {
-        Frame { layout: self.layout, bytes: self.bytes(), time: self.time, colour: self.colour }
+        Frame {
+            layout: self.layout,
+            kept: Kept::default(),
+            start: 0,
+            bytes: self.bytes(),
+            time: self.time,
+            colour: self.colour,
+        }
     }
 
     pub fn bytes(&self) -> &[u8] {
-        &self.bytes.as_ref()[..self.layout.size()]
+        &self.bytes.as_ref()[self.start..][..self.layout.size()]
     }
 
     pub fn plane(&self, index: usize) -> &[u8] {
@@ -224,15 +262,16 @@ impl<B: AsRef<[u8]>> Frame<B> {
 impl<B: AsMut<[u8]>> Frame<B> {
     pub fn view_mut(&mut self) -> FrameMut<'_> {
         let (layout, time, colour) = (self.layout, self.time, self.colour);
-        Frame { layout, bytes: self.bytes_mut(), time, colour }
+        Frame { layout, kept: Kept::default(), start: 0, bytes: self.bytes_mut(), time, colour }
     }
 
     pub fn bytes_mut(&mut self) -> &mut [u8] {
-        &mut self.bytes.as_mut()[..self.layout.size()]
+        &mut self.bytes.as_mut()[self.start..][..self.layout.size()]
     }
 
     pub fn plane_mut(&mut self, index: usize) -> &mut [u8] {
-        &mut self.bytes.as_mut()[self.layout.planes()[index].bytes()]
+        let plane = self.layout.planes()[index];
+        &mut self.bytes_mut()[plane.bytes()]
     }
 
     /// A plane's rows, without padding.

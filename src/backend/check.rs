@@ -69,13 +69,14 @@ pub(super) fn small(layout: &Layout) -> Result<Layout> {
 }
 
 /// Shrinks and warps two frames of noise, on which the least slip in a position or weight shows. Both are taken in
-/// before either is warped, as with look-ahead.
+/// before either is warped, as with look-ahead. One input and one output are pinned.
 pub fn kernels(gpu: &Gpu, layout: Layout) -> Result<[Difference; 2]> {
     let mut random = Pcg64Mcg::seed_from_u64(1);
     let mut frames = [Frame::new(layout), Frame::new(layout)];
     let (mut on_gpu, mut on_cpu) = (GpuPixels::new(gpu, layout, frames.len())?, CpuPixels::new(layout));
     let (mut shrink, mut warp) = (Difference::new("shrink", SHRINK_LIMIT), Difference::new("warp", WARP_LIMIT));
 
+    on_gpu.pin(&frames[0]);
     let (mut got, mut wanted) = (vec![0.0; WORKING_SIZE], vec![0.0; WORKING_SIZE]);
     for (slot, frame) in frames.iter_mut().enumerate() {
         random.fill_bytes(frame.bytes_mut());
@@ -89,6 +90,7 @@ pub fn kernels(gpu: &Gpu, layout: Layout) -> Result<[Difference; 2]> {
         on_gpu.warp(slot, &frame.view(), &mesh, &mut got.view_mut())?;
         on_cpu.warp(slot, &frame.view(), &mesh, &mut wanted.view_mut())?;
         warp.add(got.bytes().iter().zip(wanted.bytes()).map(|(&got, &wanted)| f32::from(got) - f32::from(wanted)));
+        on_gpu.pin(&got);
     }
     Ok([shrink, warp])
 }
@@ -109,7 +111,7 @@ pub fn engines(gpu: &Gpu, engines: &mut Engines, models: &Models) -> Result<[Dif
     let layout = Layout::packed(PixelFormat::Grey, 480, 270)?;
     let pair = [scene(layout, [0.0, 0.0]), scene(layout, [3.3, -1.7])];
     let threads = Threads::new(1);
-    let (mut on_gpu, mut on_cpu) = (GpuPixels::new(gpu, layout, 1)?, CpuPixels::new(layout));
+    let (on_gpu, mut on_cpu) = (GpuPixels::new(gpu, layout, 1)?, CpuPixels::new(layout));
     let mut random = Pcg64Mcg::seed_from_u64(2);
     let mut differences = Net::ALL.map(|net| Difference::new(net.name(), NETWORK_LIMIT));
 
@@ -121,7 +123,7 @@ pub fn engines(gpu: &Gpu, engines: &mut Engines, models: &Models) -> Result<[Dif
         for (run, frame) in pair.iter().cycle().take(RUNS).enumerate() {
             if net == Net::Flow {
                 on_cpu.shrink(0, &frame.view(), &mut input)?;
-                engines.flow(&mut on_gpu, 0, &frame.view(), &mut got)?;
+                engines.flow(&on_gpu, 0, &frame.view(), &mut got)?;
             } else {
                 input.fill_with(|| random.random_range(-1.0..1.0));
                 engines.run(gpu, net, &input, &mut got)?;

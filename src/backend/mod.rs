@@ -15,7 +15,7 @@ use gpu::GpuPixels;
 use start::Pending;
 use tensorrt::{Engines, TensorRt};
 
-use crate::frame::{FrameMut, FrameRef, Layout};
+use crate::frame::{Frame, FrameMut, FrameRef, Layout};
 use crate::mesh::Warp;
 use crate::models::{Models, Net, WORKING_HEIGHT, WORKING_WIDTH};
 use crate::{Error, Result};
@@ -143,7 +143,7 @@ impl Backend {
 
     /// Says which back end is in use, and why no better one is.
     fn announce(&self, outcome: Result<()>) {
-        let device = self.gpu.as_ref().map(|side| format!(" on {}", side.pixels.gpu().facts())).unwrap_or_default();
+        let device = self.gpu().map(|facts| format!(" on {facts}")).unwrap_or_default();
         let using = format!("using the {} back end{device}", self.kind().name());
         match outcome {
             Ok(()) if self.pending.is_some() => tracing::info!("{using} until the TensorRT engines are ready"),
@@ -160,6 +160,16 @@ impl Backend {
             Some(_) => BackendKind::Cuda,
             None => BackendKind::Cpu,
         }
+    }
+
+    /// The GPU in use, if there is one.
+    pub fn gpu(&self) -> Option<&gpu::Facts> {
+        self.gpu.as_ref().map(|side| side.pixels.gpu().facts())
+    }
+
+    /// Lets the GPU, if there is one, copy from and to a frame by itself.
+    pub fn pin(&self, frame: &Frame) {
+        self.gpu.iter().for_each(|side| side.pixels.pin(frame));
     }
 
     /// The number of values in a network's input and in its output.

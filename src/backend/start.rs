@@ -12,12 +12,12 @@ use crate::Result;
 use crate::models::Models;
 
 pub fn pixels(request: &Request, cache: &Cache) -> Result<GpuPixels> {
-    let gpu = Gpu::open(cache)?;
+    let gpu = if request.live { Gpu::open(cache)?.sleeping()? } else { Gpu::open(cache)? };
     check::verdict("cuda", &check::kernels(&gpu, check::small(&request.layout)?)?)?;
     GpuPixels::new(&gpu, request.layout, request.slots)
 }
 
-/// Engines for the first target that works, with nothing left queued on the stream of `gpu`.
+/// Engines for the first target that works.
 fn engines(gpu: &Gpu, models: &Models, cache: &Cache, cancel: &AtomicBool) -> Result<Engines> {
     let tensorrt = TensorRt::find()?;
     let attempt = |target| {

@@ -59,6 +59,7 @@ fn stabilize(stabilizer: &mut Stabilizer, input: End, output: End) -> Result<()>
     let Ok(mut steady) = output.take.recv() else { return Ok(()) };
     loop {
         let frame = input.take.recv().ok();
+        frame.iter().chain([&steady]).for_each(|frame| stabilizer.pin(frame));
         let filled = match &frame {
             Some(frame) => stabilizer.push(frame, &mut steady)?,
             None => stabilizer.flush(&mut steady)?,

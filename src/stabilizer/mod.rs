@@ -154,6 +154,17 @@ impl Stabilizer {
         self.timings
     }
 
+    /// Pins a frame's memory for as long as the frame lives, so that a GPU copies it directly, and several times as fast.
+    /// It is worth it for frames that are used again and again. Calling it again, or with no GPU, costs nothing.
+    pub fn pin(&self, frame: &Frame) {
+        self.backend.pin(frame);
+    }
+
+    /// The GPU in use, if there is one.
+    pub fn gpu(&self) -> Option<&crate::backend::gpu::Facts> {
+        self.backend.gpu()
+    }
+
     /// The back end in use: never `Auto`.
     pub fn backend(&self) -> BackendKind {
         self.backend.kind()

@@ -64,18 +64,33 @@ fn a_frame_allocates_nothing_and_only_results_leave_the_device() {
     on(Machine::stand_in, || {
         let models = Models::default();
         let cpu =
-            Backend::new(Request { kind: Cpu, layout: layout(), slots: 1, models: &models, threads: 0, live: false })
-                .unwrap();
-        let outputs: usize = Net::ALL.iter().map(|&net| 4 * cpu.sizes(net).1).sum();
-        let mut run = Run::new(Tensorrt, false, 0).unwrap();
+            Backend::new(Request { kind: Cpu, layout: layout(), slots: 1, models: &models, threads: 1, live: false });
+        let outputs: usize = Net::ALL.iter().map(|&net| 4 * cpu.as_ref().unwrap().sizes(net).1).sum();
+        let (mut run, mut input) = (Run::new(Tensorrt, false, 0).unwrap(), Frame::new(layout()));
         (0..2).for_each(|_| assert!(run.step().unwrap()));
+        input.copy_from(&shaky_frame(layout(), 3)).unwrap();
+        [&input, &run.output].into_iter().for_each(|frame| run.stabilizer.pin(frame));
 
-        let counters = ["allocations", "unpinned copies", "downloaded", "waits"];
+        let counters = ["allocations", "unpinned copies", "downloaded", "graphs launched", "waits"];
         let before = counters.map(count);
-        run.step().unwrap();
+        run.stabilizer.push(&input, &mut run.output).unwrap();
         let added: Vec<_> = counters.into_iter().zip(before).map(|(name, old)| (count(name) - old) as usize).collect();
-        // One wait for each network and each plane.
-        assert_eq!(added, [0, 0, layout().size() + outputs, 3 + 2]);
+        // One wait for each network, one for the chroma, which arrives meanwhile, and one for the warp.
+        assert_eq!(added, [0, 0, layout().size() + outputs, 3, 5]);
+        drop((run, input));
+        assert_eq!(count("alive"), 0);
+    });
+}
+
+#[test]
+fn a_driver_that_refuses_graphs_or_pinning_gives_the_same_video() {
+    on(Machine::stand_in, || {
+        for name in ["no-graph", "no-registering"] {
+            fault(name);
+            let (mut run, mut reference) = (Run::new(Tensorrt, false, 0).unwrap(), Run::new(Cpu, false, 0).unwrap());
+            run.stabilizer.pin(&run.output);
+            (0..4).for_each(|_| run.step_like(&mut reference));
+        }
     });
 }
 
@@ -93,7 +108,7 @@ fn a_live_stream_starts_at_once_and_changes_to_the_engines_without_a_jolt() {
             run.step_like(&mut reference);
         }
         (0..3).for_each(|_| run.step_like(&mut reference));
-        assert_eq!(run.stabilizer.backend(), Tensorrt);
+        assert_eq!((run.stabilizer.backend(), count("spinning waits")), (Tensorrt, 0));
     });
 }
 
@@ -131,7 +146,8 @@ fn under_auto_video_outlives_the_engines_and_then_the_gpu() {
 #[test]
 fn a_named_back_end_that_fails_midway_is_an_error() {
     on(Machine::stand_in, || {
-        for (kind, name, cause) in [(Tensorrt, "failing-engine", "flow: cannot run"), (Cuda, "lost", "CUDA error 700")]
+        for (kind, name, cause) in
+            [(Tensorrt, "failing-engine", "flow: CUDA error 801"), (Cuda, "lost", "CUDA error 700")]
         {
             fault("");
             let mut run = Run::new(kind, false, 0).unwrap();

@@ -35,7 +35,12 @@ fn auto_says_what_it_chose_and_a_named_back_end_fails_in_one_line() {
         ("no-tensorrt", "tensorrt", "using the cuda", "libnvinfer.so.10"),
         ("failing-build", "tensorrt", "warning: using the cuda", "flow: cannot build the engine: no tactic"),
         ("wrong-engine", "tensorrt", "warning: using the cuda", "self-check failed: flow differs"),
-        ("nan-engine@8", "tensorrt", "warning: using the cuda", "self-check failed: tst differs from the CPU's by inf"),
+        (
+            "nan-engine@11",
+            "tensorrt",
+            "warning: using the cuda",
+            "self-check failed: tst differs from the CPU's by inf",
+        ),
     ];
     for (fault, backend, choice, cause) in faults {
         let log = log_of(&mut stabilize(&machine, fault, "auto"));

@@ -4,8 +4,11 @@
 #[path = "../common/mod.rs"]
 mod common;
 
+mod allocations;
 mod backend;
+mod budget;
 mod command;
 mod kernels;
+mod onnx;
 mod rig;
 mod tensorrt;

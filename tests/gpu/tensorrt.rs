@@ -12,11 +12,12 @@ use evenkeel::backend::tensorrt::{Builder, Options, Target, TensorRt};
 use evenkeel::models::{Models, Net};
 
 use crate::common::succeed;
+use crate::onnx;
 use crate::rig::{Machine, built, cached, on, skipped};
 
-const OPTIONS: Options = Options { target: Target::Portable, workspace_bytes: 1 << 28 };
+pub const OPTIONS: Options = Options { target: Target::Portable, workspace_bytes: 1 << 28 };
 
-fn with_rtx() -> Machine {
+pub fn with_rtx() -> Machine {
     Machine::with(&["tensorrt-rtx"])
 }
 
@@ -25,7 +26,7 @@ fn orin() -> Facts {
 }
 
 /// Whether the TensorRT that the shims find is the rig's, and not one that is installed on this machine.
-fn rtx() -> Option<TensorRt> {
+pub fn rtx() -> Option<TensorRt> {
     let tensorrt = TensorRt::find().unwrap();
     let is_rtx = tensorrt.to_string() == "TensorRT-RTX 1.7.1";
     if !is_rtx {
@@ -119,29 +120,6 @@ fn the_shim_compiles_for_each_tensorrt_and_links_none() {
     }
 }
 
-/// The values of one field of a protocol buffer. A number comes as its bytes.
-fn field(mut message: &[u8], number: usize) -> Vec<&[u8]> {
-    fn varint(bytes: &[u8]) -> (usize, usize) {
-        let length = bytes.iter().position(|byte| byte & 0x80 == 0).unwrap() + 1;
-        (bytes[..length].iter().rev().fold(0, |value, &byte| value << 7 | usize::from(byte & 0x7f)), length)
-    }
-    let mut values = vec![];
-    while !message.is_empty() {
-        let (key, start) = varint(message);
-        let (value, length) = varint(&message[start..]);
-        let range = match key & 7 {
-            0 => start..start + length,
-            2 => start + length..start + length + value,
-            other => panic!("wire type {other} is not in a model, graph or node"),
-        };
-        if key >> 3 == number {
-            values.push(&message[range.clone()]);
-        }
-        message = &message[range.end..];
-    }
-    values
-}
-
 /// No test can run TensorRT 8.5's parser, which needs a GPU. Each operator here has an importer in its source; look a
 /// new one up there, with its attributes, before adding it.
 #[test]
@@ -149,15 +127,11 @@ fn the_networks_use_only_operators_that_tensorrt_8_5_has() {
     const KNOWN: &str = "Abs Add Asinh AveragePool Clip Concat Constant Conv Div Exp Expand Flatten Gather Gemm GridSample \
         Identity LeakyRelu Log MatMul Max Min Mul Neg Pad Pow Reciprocal ReduceMax ReduceMean ReduceMin ReduceSum Relu \
         Reshape Sigmoid Sign Slice Softmax Softplus Split Sqrt Squeeze Sub Tanh Transpose Unsqueeze";
-    // Field numbers of onnx.proto.
-    let (graph, opset_import, version, node, op_type) = (7, 8, 2, 1, 4);
     let models = Models::default();
     for net in Net::ALL {
-        let model = models.onnx(net);
-        assert_eq!(field(field(model, opset_import)[0], version), [[16]]);
-        let nodes = field(field(model, graph)[0], node);
-        assert!(!nodes.is_empty());
-        for operator in nodes.into_iter().map(|node| str::from_utf8(field(node, op_type)[0]).unwrap()) {
+        let nodes = onnx::nodes(models.onnx(net));
+        assert!(onnx::opset(models.onnx(net)) == 16 && !nodes.is_empty());
+        for onnx::Node { operator, .. } in nodes {
             assert!(KNOWN.split(' ').any(|known| known == operator), "{net:?} has {operator}");
         }
     }

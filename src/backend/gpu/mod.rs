@@ -1,5 +1,6 @@
 //! The CUDA side of the pixel seam, and the device that it shares with the TensorRT engines.
 
+mod graph;
 mod kernels;
 pub(super) mod memory;
 pub mod nvrtc;
@@ -9,7 +10,8 @@ use std::fmt;
 use std::sync::Arc;
 
 use cudarc::driver::sys::{self, CUdevice_attribute};
-use cudarc::driver::{CudaContext, CudaStream, DriverError};
+use cudarc::driver::{CudaContext, CudaEvent, CudaStream, DriverError};
+pub(super) use graph::Graph;
 pub use pixels::GpuPixels;
 
 use super::cache::Cache;
@@ -43,6 +45,8 @@ impl fmt::Display for Facts {
 #[derive(Clone)]
 pub struct Gpu {
     stream: Arc<CudaStream>,
+    /// What a waiting thread sleeps on. Without it the thread spins, which is a little quicker.
+    alarm: Option<Arc<CudaEvent>>,
     kernels: Arc<Kernels>,
     facts: Facts,
 }
@@ -58,7 +62,7 @@ impl Gpu {
         let multiprocessors = context.attribute(CUdevice_attribute::CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT)?;
         let facts = Facts { name: context.name()?, architecture: 10 * major + minor, multiprocessors, cuda };
         let kernels = Arc::new(Kernels::load(&context, &facts, cache)?);
-        Ok(Self { stream: context.new_stream()?, kernels, facts })
+        Ok(Self { stream: context.new_stream()?, alarm: None, kernels, facts })
     }
 
     pub fn facts(&self) -> &Facts {
@@ -67,7 +71,14 @@ impl Gpu {
 
     /// The same device with a stream of its own, for another thread.
     pub(super) fn with_new_stream(&self) -> Result<Self> {
-        Ok(Self { stream: self.context().new_stream()?, ..self.clone() })
+        let gpu = Self { stream: self.context().new_stream()?, ..self.clone() };
+        if self.alarm.is_some() { gpu.sleeping() } else { Ok(gpu) }
+    }
+
+    /// Makes waits sleep, which leaves the core to others.
+    pub(super) fn sleeping(self) -> Result<Self> {
+        let alarm = self.context().new_event(Some(sys::CUevent_flags::CU_EVENT_BLOCKING_SYNC))?;
+        Ok(Self { alarm: Some(Arc::new(alarm)), ..self })
     }
 
     pub(super) fn context(&self) -> &Arc<CudaContext> {
@@ -80,9 +91,14 @@ impl Gpu {
         Ok(self.stream.cu_stream())
     }
 
-    /// Waits for everything that is queued on the stream.
-    pub(super) fn wait(&self) -> Result<()> {
-        Ok(self.stream.synchronize()?)
+    /// Calls `queue` and waits for the stream. It waits even if that fails, since the device may be using host memory.
+    pub(super) fn complete(&self, queue: impl FnOnce() -> Result<()>) -> Result<()> {
+        let queued = queue();
+        let waited = match &self.alarm {
+            Some(alarm) => alarm.record(&self.stream).and_then(|()| alarm.synchronize()),
+            None => self.stream.synchronize(),
+        };
+        queued.and(Ok(waited?))
     }
 }
 

@@ -1,15 +1,15 @@
 //! Shrinking and warping on the GPU.
 //!
-//! Planes travel one by one, so that the CPU copies the next while the GPU works on the last. On the device they have
-//! a pitch of their own, whatever the strides of the frames that come and go.
+//! Planes are copied straight from and to the caller's frames, which is quickest if those are pinned. On the device they
+//! have a pitch of their own, whatever the frames' strides.
 
 use super::kernels::{ShrinkAxis, ShrinkJob, WarpJob};
-use super::memory::{DeviceBuffer, Staging};
+use super::memory::{DeviceBuffer, Pinned, Registration};
 use super::{Gpu, failed};
 use crate::Result;
 use crate::backend::taps::{ShrinkTaps, Taps};
 use crate::backend::{Pixels, WORKING_SIZE};
-use crate::frame::{FrameMut, FrameRef, Layout, Plane};
+use crate::frame::{Frame, FrameMut, FrameRef, Layout, Plane};
 use crate::mesh::{CELLS, COLUMNS, Cell, ROWS, Warp};
 use crate::models::WORKING_WIDTH;
 
@@ -22,11 +22,9 @@ const SPARE_BYTES: usize = 4;
 struct Lane {
     plane: Plane,
     pitch: usize,
-    incoming: Staging<u8>,
     /// One for each slot.
     sources: Vec<DeviceBuffer>,
     warped: DeviceBuffer,
-    outgoing: Staging<u8>,
 }
 
 impl Lane {
@@ -36,21 +34,12 @@ impl Lane {
         Ok(Self {
             plane,
             pitch,
-            incoming: Staging::new(gpu, bytes)?,
             sources: (0..slots).map(|_| DeviceBuffer::zeroed(gpu, bytes + SPARE_BYTES)).collect::<Result<_>>()?,
             warped: DeviceBuffer::zeroed(gpu, bytes)?,
-            outgoing: Staging::new(gpu, bytes)?,
         })
     }
 
-    fn upload<'a>(&mut self, gpu: &Gpu, slot: usize, rows: impl Iterator<Item = &'a [u8]>) -> Result<()> {
-        for (to, from) in self.incoming.host()?.chunks_mut(self.pitch).zip(rows) {
-            to[..from.len()].copy_from_slice(from);
-        }
-        self.incoming.upload(gpu, &self.sources[slot])
-    }
-
-    fn start_warp(&mut self, gpu: &Gpu, slot: usize, cells: &DeviceBuffer) -> Result<()> {
+    fn start_warp(&self, gpu: &Gpu, slot: usize, cells: &DeviceBuffer) -> Result<()> {
         let Plane { width, height, channels, .. } = self.plane;
         let job = WarpJob {
             source: self.sources[slot].address(),
@@ -65,15 +54,7 @@ impl Lane {
             half_pixel_down: 0.5 / height as f32,
         };
         // SAFETY: both planes were allocated for these sizes, and `cells` for the mesh.
-        unsafe { job.launch(gpu, channels) }?;
-        self.outgoing.download(gpu, &self.warped)
-    }
-
-    fn finish_warp<'a>(&mut self, rows: impl Iterator<Item = &'a mut [u8]>) -> Result<()> {
-        for (from, to) in self.outgoing.host()?.chunks(self.pitch).zip(rows) {
-            to.copy_from_slice(&from[..to.len()]);
-        }
-        Ok(())
+        unsafe { job.launch(gpu, channels) }
     }
 }
 
@@ -100,10 +81,11 @@ pub struct GpuPixels {
     across: Axis,
     down: Axis,
     working: DeviceBuffer,
-    working_staging: Staging<f32>,
     cells: DeviceBuffer,
-    cells_staging: Staging<Cell>,
+    pinned_cells: Pinned<Cell>,
     gpu: Gpu,
+    /// A second stream, on which chroma arrives while flow runs on the first.
+    uploads: Gpu,
 }
 
 impl GpuPixels {
@@ -116,9 +98,9 @@ impl GpuPixels {
             across: Axis::new(gpu, &taps.across, across)?,
             down: Axis::new(gpu, &taps.down, down)?,
             working: DeviceBuffer::zeroed(gpu, WORKING_SIZE * size_of::<f32>())?,
-            working_staging: Staging::new(gpu, WORKING_SIZE)?,
             cells: DeviceBuffer::zeroed(gpu, CELLS * size_of::<Cell>())?,
-            cells_staging: Staging::new(gpu, CELLS)?,
+            pinned_cells: Pinned::zeroed(gpu, CELLS)?,
+            uploads: gpu.with_new_stream()?,
             gpu: gpu.clone(),
         })
     }
@@ -127,38 +109,41 @@ impl GpuPixels {
         &self.gpu
     }
 
-    /// Uploads a frame into `slot` and shrinks it, without waiting. `consume` queues what reads the shrunk luma on the
-    /// device; it comes before the chroma's upload, which only the warp needs.
-    pub(in crate::backend) fn take_in(
-        &mut self,
+    /// Pins a frame's bytes for as long as it lives. If the driver refuses, copies are only slower.
+    pub fn pin(&self, frame: &Frame) {
+        // SAFETY: a frame drops what it keeps before its bytes, which never move.
+        frame.keep(|| unsafe { Registration::new(&self.gpu, frame.bytes()) }.ok());
+    }
+
+    /// Uploads a frame into `slot` and shrinks it to the device address `working`. `consume` queues what reads that;
+    /// all of it has run when this returns.
+    ///
+    /// # Safety
+    /// There must be room for the working picture at `working`.
+    pub(in crate::backend) unsafe fn take_in(
+        &self,
         slot: usize,
         frame: &FrameRef,
-        consume: impl FnOnce(&Gpu, &DeviceBuffer) -> Result<()>,
+        working: u64,
+        consume: impl FnOnce() -> Result<()>,
     ) -> Result<()> {
-        self.start_shrink(slot, frame)?;
-        consume(&self.gpu, &self.working)?;
-        self.upload_chroma(slot, frame)
-    }
-
-    fn start_shrink(&mut self, slot: usize, frame: &FrameRef) -> Result<()> {
         frame.expect(&self.layout)?;
         self.expect_slot(slot)?;
-        let lane = &mut self.lanes[0];
-        lane.upload(&self.gpu, slot, frame.rows(0))?;
-        let job = ShrinkJob {
-            luma: lane.sources[slot].address(),
-            working: self.working.address(),
-            across: self.across.job,
-            down: self.down.job,
-            pitch: lane.pitch as i32,
+        let upload = |gpu: &Gpu, index: usize| {
+            let lane: &Lane = &self.lanes[index];
+            // SAFETY: both streams are waited for while the frame is borrowed.
+            unsafe { lane.sources[slot].upload_rows(gpu, lane.pitch, &frame.layout().planes()[index], frame.bytes()) }
         };
-        // SAFETY: the taps lie inside this layout's luma, and their steps inside the working picture.
-        unsafe { job.launch(&self.gpu) }
-    }
-
-    fn upload_chroma(&mut self, slot: usize, frame: &FrameRef) -> Result<()> {
-        let mut chroma = self.lanes.iter_mut().enumerate().skip(1);
-        chroma.try_for_each(|(index, lane)| lane.upload(&self.gpu, slot, frame.rows(index)))
+        let (luma, pitch) = (self.lanes[0].sources[slot].address(), self.lanes[0].pitch as i32);
+        self.gpu.complete(|| {
+            upload(&self.gpu, 0)?;
+            // SAFETY: the taps lie inside this layout's luma, and their steps inside the working picture.
+            unsafe {
+                ShrinkJob { luma, working, across: self.across.job, down: self.down.job, pitch }.launch(&self.gpu)
+            }?;
+            consume()?;
+            self.uploads.complete(|| (1..self.lanes.len()).try_for_each(|index| upload(&self.uploads, index)))
+        })
     }
 
     fn expect_slot(&self, slot: usize) -> Result<()> {
@@ -171,19 +156,22 @@ impl GpuPixels {
 
 impl Pixels for GpuPixels {
     fn shrink(&mut self, slot: usize, frame: &FrameRef, working: &mut [f32]) -> Result<()> {
-        self.start_shrink(slot, frame)?;
-        self.working_staging.download(&self.gpu, &self.working)?;
-        self.upload_chroma(slot, frame)?;
-        working.copy_from_slice(self.working_staging.host()?);
-        Ok(())
+        // SAFETY: the buffer was made for the working picture, and `working` is borrowed until all has run.
+        unsafe { self.take_in(slot, frame, self.working.address(), || self.working.download(&self.gpu, working)) }
     }
 
     fn warp(&mut self, slot: usize, _frame: &FrameRef, warp: &Warp, output: &mut FrameMut) -> Result<()> {
         output.expect(&self.layout)?;
         self.expect_slot(slot)?;
-        self.cells_staging.host()?.copy_from_slice(warp.cells());
-        self.cells_staging.upload(&self.gpu, &self.cells)?;
-        self.lanes.iter_mut().try_for_each(|lane| lane.start_warp(&self.gpu, slot, &self.cells))?;
-        self.lanes.iter_mut().enumerate().try_for_each(|(index, lane)| lane.finish_warp(output.rows_mut(index)))
+        self.pinned_cells.copy_from_slice(warp.cells());
+        let (gpu, layout, bytes) = (&self.gpu, *output.layout(), std::ptr::from_mut(output.bytes_mut()));
+        // SAFETY: the cells and the output are borrowed until the wait is over.
+        gpu.complete(|| unsafe {
+            self.cells.upload(gpu, &self.pinned_cells)?;
+            // A copy to memory that is not pinned holds up the host, so all kernels come first.
+            self.lanes.iter().try_for_each(|lane| lane.start_warp(gpu, slot, &self.cells))?;
+            let mut planes = self.lanes.iter().zip(layout.planes());
+            planes.try_for_each(|(lane, plane)| lane.warped.download_rows(gpu, lane.pitch, plane, bytes))
+        })
     }
 }

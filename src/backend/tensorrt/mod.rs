@@ -8,6 +8,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use engine::Engine;
 pub use shim::{Options, Target, TensorRt};
 
+use super::WORKING_SIZE;
 use super::cache::Cache;
 use super::cpu::CpuNetwork;
 use super::gpu::{Facts, Gpu, GpuPixels};
@@ -51,13 +52,13 @@ impl Builder<'_> {
         gpu.context().bind_to_thread()?;
         let engine = |net| {
             let loaded = self.plan(net, gpu.facts(), |plan| self.tensorrt.load(plan))?;
-            Engine::new(gpu, loaded).map_err(|error| about(net, error))
+            Engine::new(gpu, loaded, net != Net::Flow).map_err(|error| about(net, error))
         };
         Ok(Engines { engines: Net::ALL.into_iter().map(engine).collect::<Result<_>>()?, _made_on: gpu.clone() })
     }
 }
 
-/// The three networks on the GPU. Before they move to another stream, the last one must have been waited for.
+/// The three networks on the GPU. Every call waits for its work, so they may move from stream to stream.
 pub struct Engines {
     engines: Vec<Engine>,
     /// Keeps their first stream alive: TensorRT does not say when it has finished with a stream that it was given.
@@ -66,21 +67,22 @@ pub struct Engines {
 
 impl Engines {
     /// Shrinks a frame and runs the flow network on the result where it lies, on the device.
-    pub fn flow(&mut self, pixels: &mut GpuPixels, slot: usize, frame: &FrameRef, flow: &mut [f32]) -> Result<()> {
+    pub fn flow(&mut self, pixels: &GpuPixels, slot: usize, frame: &FrameRef, flow: &mut [f32]) -> Result<()> {
         let engine = &mut self.engines[Net::Flow as usize];
-        let started = pixels.take_in(slot, frame, |gpu, working| engine.start_on_device(gpu, working));
-        started.and_then(|()| engine.finish(flow)).map_err(|error| about(Net::Flow, error))
+        let working = engine.input().room_for(WORKING_SIZE * size_of::<f32>())?;
+        // SAFETY: the room is checked, and taking in waits for the stream.
+        let ran = unsafe { pixels.take_in(slot, frame, working, || engine.start(pixels.gpu())) };
+        ran.and_then(|()| engine.read(flow)).map_err(|error| about(Net::Flow, error))
     }
 
     pub fn run(&mut self, gpu: &Gpu, net: Net, input: &[f32], output: &mut [f32]) -> Result<()> {
         let engine = &mut self.engines[net as usize];
-        engine.start(gpu, input).and_then(|()| engine.finish(output)).map_err(|error| about(net, error))
+        engine.infer(gpu, input).and_then(|()| engine.read(output)).map_err(|error| about(net, error))
     }
 
-    /// Forgets every run so far, and waits for the stream.
+    /// Forgets every run so far.
     pub fn reset(&mut self, gpu: &Gpu) -> Result<()> {
-        self.engines.iter_mut().try_for_each(|engine| engine.reset(gpu))?;
-        gpu.wait()
+        self.engines.iter_mut().try_for_each(|engine| engine.reset(gpu))
     }
 
     /// Goes on from where the same networks on the CPU have got to, so that the picture shows no jolt.

@@ -19,6 +19,7 @@
 #include <mutex>
 #include <set>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "kernels.h"
@@ -32,7 +33,7 @@
 
 namespace {
 
-enum Status { SUCCESS = 0, OUT_OF_MEMORY = 2, NO_DEVICE = 100, INVALID_IMAGE = 200, NOT_FOUND = 500, ILLEGAL = 700 };
+enum Status { SUCCESS = 0, OUT_OF_MEMORY = 2, NO_DEVICE = 100, INVALID_IMAGE = 200, NOT_FOUND = 500, REFUSED = 801, ILLEGAL = 700 };
 
 struct Block {
     char* mapping;
@@ -41,7 +42,11 @@ struct Block {
 };
 using Blocks = std::map<char const*, Block>;
 
+using Graph = std::vector<std::function<void()>>;
+
 struct Stream {
+    // While there is one, work is recorded into it, and waiting is an error.
+    Graph* capture = nullptr;
     std::deque<std::function<void()>> queue;
     uint64_t queued = 0;
 };
@@ -72,7 +77,8 @@ long spared = 0;
 bool lost = false;
 int context_users = 0;
 thread_local void* current = nullptr;
-Blocks device_memory, pinned_memory;
+Blocks device_memory, pinned_memory, registered_memory;
+std::set<Graph*> graphs;
 std::set<Stream*> streams;
 std::set<Event*> events;
 std::set<std::string*> modules;
@@ -114,6 +120,14 @@ bool holds(Blocks const& blocks, void const* address, size_t size) {
     return block != blocks.begin() && (--block, start + size <= block->first + block->second.size);
 }
 
+// Any host memory can be copied, but only pinned memory without the CPU, or in a graph.
+void note_copy(char const* direction, void const* host, size_t span, size_t size, Stream* stream) {
+    bool const pinned = holds(pinned_memory, host, span) || holds(registered_memory, host, span);
+    REQUIRE(streams.count(stream) && (pinned || !stream->capture));
+    stream->capture ? stream->capture->push_back([=] { counts[direction] += size; }) : void(counts[direction] += size);
+    counts["unpinned copies"] += !pinned;
+}
+
 void release(Blocks& blocks, char const* start) {
     REQUIRE(blocks.count(start));
     munmap(blocks[start].mapping, blocks[start].mapped);
@@ -122,6 +136,7 @@ void release(Blocks& blocks, char const* start) {
 
 Status enqueue(Stream* stream, std::function<void()> work) {
     REQUIRE(streams.count(stream));
+    if (stream->capture) return stream->capture->push_back(std::move(work)), SUCCESS;
     stream->queue.push_back(std::move(work));
     ++stream->queued;
     return SUCCESS;
@@ -171,8 +186,8 @@ EXPORT bool stand_in_on_device(void const* address, size_t size) {
 
 EXPORT long stand_in_count(char const* name) {
     std::lock_guard<std::recursive_mutex> const lock(mutex);
-    counts["alive"] =
-        device_memory.size() + pinned_memory.size() + streams.size() + events.size() + modules.size() + context_users;
+    counts["alive"] = device_memory.size() + pinned_memory.size() + registered_memory.size() + graphs.size() +
+                      streams.size() + events.size() + modules.size() + context_users;
     return counts[name];
 }
 
@@ -223,7 +238,8 @@ EXPORT Status cuStreamCreate(Stream** stream, unsigned) {
 
 EXPORT Status cuStreamSynchronize(Stream* stream) {
     ENTER_OR_FAIL;
-    REQUIRE(streams.count(stream));
+    REQUIRE(streams.count(stream) && !stream->capture);
+    ++counts["spinning waits"];
     return run_until(stream, stream->queued);
 }
 
@@ -237,8 +253,10 @@ EXPORT Status cuStreamDestroy_v2(Stream* stream) {
     return delete stream, SUCCESS;
 }
 
-EXPORT Status cuEventCreate(Event** event, unsigned) {
+EXPORT Status cuEventCreate(Event** event, unsigned flags) {
     ENTER_OR_FAIL;
+    unsigned const BLOCKING_SYNC = 1;
+    REQUIRE(flags & BLOCKING_SYNC);
     return events.insert(*event = new Event), SUCCESS;
 }
 
@@ -294,17 +312,100 @@ EXPORT Status cuMemsetD8Async(char* to, unsigned char value, size_t size, Stream
 EXPORT Status cuMemcpyHtoDAsync_v2(char* to, char const* from, size_t size, Stream* stream) {
     ENTER_OR_FAIL;
     REQUIRE(holds(device_memory, to, size));
-    counts["uploaded"] += size;
-    counts["unpinned copies"] += !holds(pinned_memory, from, size);
+    note_copy("uploaded", from, size, size, stream);
     return enqueue(stream, [=] { std::memcpy(to, from, size); });
 }
 
 EXPORT Status cuMemcpyDtoHAsync_v2(char* to, char const* from, size_t size, Stream* stream) {
     ENTER_OR_FAIL;
-    REQUIRE(holds(device_memory, from, size) && holds(pinned_memory, to, size));
-    counts["downloaded"] += size;
+    REQUIRE(holds(device_memory, from, size));
+    note_copy("downloaded", to, size, size, stream);
     return enqueue(stream, [=] { std::memcpy(to, from, size); });
 }
+
+EXPORT Status cuMemcpyDtoDAsync_v2(char* to, char const* from, size_t size, Stream* stream) {
+    ENTER_OR_FAIL;
+    REQUIRE(holds(device_memory, to, size) && holds(device_memory, from, size));
+    return enqueue(stream, [=] { std::memcpy(to, from, size); });
+}
+
+// CUDA_MEMCPY2D.
+struct Rows {
+    struct End {
+        size_t x, y;
+        enum { HOST = 1, DEVICE = 2 } kind;
+        char *host, *device, *array;
+        size_t pitch;
+    } from, to;
+    size_t width, height;
+};
+
+EXPORT Status cuMemcpy2DAsync_v2(Rows const* copy, Stream* stream) {
+    ENTER_OR_FAIL;
+    Rows const rows = *copy;
+    bool const up = rows.from.kind == Rows::End::HOST;
+    Rows::End const host = up ? rows.from : rows.to, device = up ? rows.to : rows.from;
+    auto const span = [&](Rows::End const& end) { return end.pitch * (rows.height - 1) + rows.width; };
+    REQUIRE(host.kind == Rows::End::HOST && device.kind == Rows::End::DEVICE && !(host.x | host.y | device.x | device.y));
+    REQUIRE(rows.width <= std::min(host.pitch, device.pitch) && holds(device_memory, device.device, span(device)));
+    note_copy(up ? "uploaded" : "downloaded", host.host, span(host), rows.width * rows.height, stream);
+    return enqueue(stream, [=] {
+        for (size_t row = 0; row < rows.height; ++row) {
+            char *const here = host.host + row * host.pitch, *const there = device.device + row * device.pitch;
+            std::memcpy(up ? there : here, up ? here : there, rows.width);
+        }
+    });
+}
+
+EXPORT Status cuMemHostRegister_v2(char* start, size_t size, unsigned) {
+    ENTER_OR_FAIL;
+    if (faulty("no-registering")) return REFUSED;
+    REQUIRE(!holds(registered_memory, start, 1));
+    return registered_memory[start] = {start, size, size}, SUCCESS;
+}
+
+EXPORT Status cuMemHostUnregister(char* start) {
+    ENTER;
+    REQUIRE(registered_memory.erase(start));
+    return SUCCESS;
+}
+
+EXPORT Status cuStreamBeginCapture_v2(Stream* stream, int) {
+    ENTER_OR_FAIL;
+    REQUIRE(streams.count(stream) && !stream->capture);
+    return stream->capture = new Graph, SUCCESS;
+}
+
+EXPORT Status cuStreamEndCapture(Stream* stream, Graph** graph) {
+    ENTER;
+    REQUIRE(streams.count(stream) && stream->capture);
+    *graph = std::exchange(stream->capture, nullptr);
+    if (lost || faulty("no-graph")) return delete *graph, lost ? ILLEGAL : REFUSED;
+    return graphs.insert(*graph), SUCCESS;
+}
+
+EXPORT Status cuGraphInstantiateWithFlags(Graph** launchable, Graph* graph, unsigned long long) {
+    ENTER_OR_FAIL;
+    REQUIRE(graphs.count(graph));
+    return graphs.insert(*launchable = new Graph(*graph)), SUCCESS;
+}
+
+EXPORT Status cuGraphLaunch(Graph* graph, Stream* stream) {
+    ENTER_OR_FAIL;
+    REQUIRE(graphs.count(graph));
+    if (faulty("failing-engine")) return REFUSED;
+    ++counts["graphs launched"];
+    for (auto const& work : *graph) enqueue(stream, work);
+    return SUCCESS;
+}
+
+EXPORT Status cuGraphDestroy(Graph* graph) {
+    std::lock_guard<std::recursive_mutex> const lock(mutex);
+    REQUIRE(graphs.erase(graph));
+    return delete graph, SUCCESS;
+}
+
+EXPORT Status cuGraphExecDestroy(Graph* graph) { return cuGraphDestroy(graph); }
 
 // The image is NVRTC's real one. It can't run here, but must be machine code and hold the kernels that are asked for.
 EXPORT Status cuModuleLoadData(std::string** module, char const* image) {

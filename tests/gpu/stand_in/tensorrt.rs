@@ -121,21 +121,19 @@ type Run = Vec<(&'static Tensor, *mut f32)>;
 
 #[unsafe(no_mangle)]
 extern "C" fn evenkeel_enqueue(engine: &'static Engine, addresses: *const *mut f32, stream: sys::CUstream) -> bool {
-    if faulty(c"failing-engine") {
-        return fail(c"cannot run the engine");
-    }
     let addresses = unsafe { slice::from_raw_parts(addresses, engine.tensors.len()) };
     let bound: Run = engine.tensors.iter().zip(addresses.iter().copied()).collect();
     let on_device = driver::<extern "C" fn(*const f32, usize) -> bool>("stand_in_on_device");
     for (index, &(tensor, address)) in bound.iter().enumerate() {
         assert!(on_device(address, 4 * tensor.values()) && !addresses[..index].contains(&address));
     }
+    // Never freed, since a graph may run it again and again.
     let work = Box::into_raw(Box::new((&engine.model, bound)));
     unsafe { result::stream::launch_host_function(stream, run, work.cast()) }.is_ok() || fail(c"the context is lost")
 }
 
 extern "C" fn run(work: *mut c_void) {
-    let (model, bound) = *unsafe { Box::from_raw(work.cast::<(&Model, Run)>()) };
+    let (model, bound) = unsafe { &*work.cast::<(&Model, Run)>() }.clone();
     let (inputs, outputs): (Run, Run) = bound.into_iter().partition(|(tensor, _)| tensor.is_input);
     let inputs = inputs.into_iter().map(|(tensor, address)| {
         let values = unsafe { slice::from_raw_parts(address, tensor.values()) };
