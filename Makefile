@@ -30,6 +30,12 @@ demo: build
 	@scripts/install-packages demo
 	@scripts/demo $(EVENKEEL) build/demo
 
+# CLIP names a video to time, in place of a simulated one.
+.PHONY: bench
+bench: build
+	@scripts/install-packages bench
+	@scripts/bench $(EVENKEEL) $(if $(CLIP),"$$CLIP")
+
 LINTERS = build/lint
 
 .PHONY: lint lint-rust lint-python

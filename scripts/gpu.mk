@@ -82,7 +82,7 @@ gpu-check: $(SHIM_FILES)
 	install -D -t $(GPU)/$(BUNDLE) $(SHIM_FILES) \
 		$(BUNDLE_TARGET_DIR)/$(TARGET:%=%/)$(if $(filter dev,$(PROFILE)),debug,$(PROFILE))/evenkeel
 	install scripts/gpu-check $(GPU)/$(BUNDLE)/run
-	install -m 644 -t $(GPU)/$(BUNDLE) LICENSE docs/gpu.md
+	install -m 644 -t $(GPU)/$(BUNDLE) LICENSE docs/gpu.md benches/gpu.cu kernels/warp.cu
 	tar -czf build/$(BUNDLE).tar.gz --owner=0 --group=0 -C $(GPU) $(BUNDLE)
 	@echo "On the machine with the GPU: tar -xf $(BUNDLE).tar.gz && $(BUNDLE)/run"
 

@@ -6,6 +6,7 @@ mod error;
 pub mod eval;
 pub mod flow;
 pub mod frame;
+pub mod machine;
 pub mod media;
 pub mod mesh;
 pub mod models;

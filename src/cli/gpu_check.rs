@@ -3,7 +3,7 @@
 use std::fmt::Display;
 use std::io::Write;
 use std::sync::atomic::AtomicBool;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use anyhow::{Context, Result, ensure};
 use evenkeel::backend::cache::Cache;
@@ -14,6 +14,8 @@ use evenkeel::eval::ShakeMeter;
 use evenkeel::models::Models;
 use evenkeel::sim::{Options, Simulation, View};
 use evenkeel::{BackendKind, Frame, Layout, PixelFormat, Settings, Stabilizer};
+
+use super::bench;
 
 /// How far a GPU back end's mean jitter may be from the CPU's, as a share of it.
 const JITTER_LIMIT: f64 = 0.03;
@@ -36,7 +38,7 @@ struct Extent {
     clips: u64,
     clip_size: (usize, usize),
     clip_frames: usize,
-    timed_size: (usize, usize),
+    timed_sizes: &'static [(usize, usize)],
     timed_frames: usize,
 }
 
@@ -45,8 +47,8 @@ const FULL: Extent = Extent {
     clips: 3,
     clip_size: (480, 270),
     clip_frames: 90,
-    timed_size: (1920, 1080),
-    timed_frames: 200,
+    timed_sizes: &[(1920, 1080), (3840, 2160)],
+    timed_frames: 400,
 };
 
 const SHORT: Extent = Extent {
@@ -54,7 +56,7 @@ const SHORT: Extent = Extent {
     clips: 1,
     clip_size: (256, 144),
     clip_frames: 20,
-    timed_size: (320, 180),
+    timed_sizes: &[(320, 180)],
     timed_frames: 4,
 };
 
@@ -75,7 +77,7 @@ pub fn run(args: Args) -> Result<()> {
     let clips = (1..=extent.clips).map(|seed| flight(seed, extent)).collect::<Result<Vec<_>>>()?;
     jitter(&mut report, &kinds, &clips)?;
     kinds.push(BackendKind::Cpu);
-    times(&mut report, &kinds, &clips[0], extent)?;
+    times(&mut report, &kinds, extent)?;
 
     ensure!(report.failed == 0, "{} of {} checks failed", report.failed, report.checks);
     report.line(format!("\nAll {} checks passed.", report.checks))
@@ -186,57 +188,16 @@ fn jitter_after(backend: BackendKind, clip: &[Frame]) -> Result<f64> {
     Ok(meter.finish()?.jitter)
 }
 
-const COLUMNS: [&str; 7] = ["flow", "fit", "mcc", "tst", "margin", "warp", "frame"];
-
-fn times(report: &mut Report, kinds: &[BackendKind], clip: &[Frame], extent: &Extent) -> Result<()> {
-    let layout = Layout::packed(PixelFormat::Nv12, extent.timed_size.0, extent.timed_size.1)?;
-    let (count, heads) = (extent.timed_frames, COLUMNS.map(|name| format!("{name:>8}")).concat());
-    report.line(format!("\nMilliseconds for {layout}, host to host: medians of {count} frames"))?;
-    report.line(format!("{:18}{heads}  slowest", ""))?;
-    for &kind in kinds {
-        match time(kind, layout, clip, count) {
-            Ok(mut columns) => {
-                columns.iter_mut().for_each(|column| column.sort());
-                let cell = |time: Duration| format!("{:8.2}", 1e3 * time.as_secs_f64());
-                let medians = columns.each_ref().map(|column| cell(column[count / 2])).concat();
-                report.check(true, format!("{:9}{medians} {}", kind.name(), cell(columns[6][count - 1])))?;
+fn times(report: &mut Report, kinds: &[BackendKind], extent: &Extent) -> Result<()> {
+    report.line("\nTimes, from host memory to host memory")?;
+    for &(width, height) in extent.timed_sizes {
+        for &backend in kinds {
+            let (layout, count) = (Layout::packed(PixelFormat::Nv12, width, height)?, extent.timed_frames);
+            match bench::measure(layout, &Settings { backend, ..Settings::default() }, count, count / 4) {
+                Ok(figures) => report.check(true, format!("{figures}\n"))?,
+                Err(error) => report.check(false, format!("{}: {error:#}", backend.name()))?,
             }
-            Err(error) => report.check(false, format!("{}: {error:#}", kind.name()))?,
         }
     }
     Ok(())
-}
-
-/// The times of `count` frames, one list for each of [`COLUMNS`].
-fn time(backend: BackendKind, layout: Layout, clip: &[Frame], count: usize) -> Result<[Vec<Duration>; 7]> {
-    let mut stabilizer = Stabilizer::new(layout, &Settings { backend, ..Settings::default() })?;
-    // Made beforehand: an idle GPU lowers its clock.
-    let mut frames: Vec<_> = clip.iter().take(8).map(|frame| enlarged(frame, layout)).collect();
-    let (mut output, mut columns) = (Frame::new(layout), COLUMNS.map(|_| Vec::new()));
-    let (last, warm_up) = (frames.len() - 1, count / 4);
-    for index in 0..warm_up + count {
-        // Back and forth, so that there is no cut.
-        let frame = &mut frames[(index % (2 * last)).abs_diff(last)];
-        frame.time = Duration::from_secs_f64(index as f64 / RATE);
-        let start = Instant::now();
-        stabilizer.push(frame, &mut output)?;
-        let (whole, stages) = (start.elapsed(), stabilizer.timings());
-        let times = [stages.flow, stages.fit, stages.mcc, stages.tst, stages.margin, stages.warp, whole];
-        if index >= warm_up {
-            columns.iter_mut().zip(times).for_each(|(column, time)| column.push(time));
-        }
-    }
-    Ok(columns)
-}
-
-/// A grey copy with repeated pixels. It costs the stabilizer what any frame does, and is far quicker than rendering.
-fn enlarged(small: &Frame, layout: Layout) -> Frame {
-    let rows: Vec<_> = small.rows(0).collect();
-    let mut frame = Frame::new(layout);
-    frame.bytes_mut().fill(128);
-    for (y, row) in frame.rows_mut(0).enumerate() {
-        let source = rows[y * rows.len() / layout.height()];
-        row.iter_mut().enumerate().for_each(|(x, level)| *level = source[x * source.len() / layout.width()]);
-    }
-    frame
 }

@@ -1,5 +1,6 @@
 //! The command line: one file for each subcommand.
 
+mod bench;
 mod eval;
 mod flow;
 mod gpu_check;
@@ -38,6 +39,8 @@ enum Command {
     Sim(sim::Args),
     /// Stabilize a camera live, to a loopback device and an RTSP stream
     Run(run::Args),
+    /// Time each stage of the stabilizer on this machine
+    Bench(bench::Args),
     /// Compare the GPU back ends with the CPU on this machine, and time them
     GpuCheck(gpu_check::Args),
 }
@@ -49,6 +52,7 @@ fn run(command: Command) -> anyhow::Result<()> {
         Command::Flow(args) => flow::run(args),
         Command::Sim(args) => sim::run(args),
         Command::Run(args) => run::run(args),
+        Command::Bench(args) => bench::run(args),
         Command::GpuCheck(args) => gpu_check::run(args),
     }
 }
