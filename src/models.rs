@@ -14,6 +14,9 @@ pub const WORKING_WIDTH: usize = 384;
 /// The height of the luma that the flow network reads.
 pub const WORKING_HEIGHT: usize = 256;
 
+/// The number of values in the flow network's output: four at each vertex.
+pub const FLOW_SIZE: usize = 4 * crate::mesh::CELLS;
+
 /// One of the three networks.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Net {

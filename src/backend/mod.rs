@@ -10,7 +10,7 @@ pub mod taps;
 pub mod tensorrt;
 
 use cache::Cache;
-use cpu::{CpuNetwork, CpuPixels, Threads};
+use cpu::{CpuNetwork, CpuPixels, Findings, Scout, Threads};
 use gpu::GpuPixels;
 use start::Pending;
 use tensorrt::{Engines, TensorRt};
@@ -86,6 +86,7 @@ pub struct Backend {
     pixels: CpuPixels,
     networks: Vec<CpuNetwork>,
     working: Vec<f32>,
+    scouted: Option<Findings>,
     pending: Option<Pending>,
     gpu: Option<GpuSide>,
     steps_down: bool,
@@ -106,6 +107,7 @@ impl Backend {
             networks: Net::ALL.into_iter().map(|net| CpuNetwork::new(net, models, &threads)).collect::<Result<_>>()?,
             working: vec![0.0; WORKING_SIZE],
             threads,
+            scouted: None,
             pending: None,
             gpu: None,
             steps_down: kind == BackendKind::Auto || live,
@@ -177,9 +179,22 @@ impl Backend {
         self.networks[net as usize].sizes()
     }
 
+    /// Leaves flow to the result, for as long as that lives. A GPU needs none.
+    pub fn scout(&mut self, lead: usize) -> Option<Scout> {
+        self.gpu.is_none().then(|| {
+            let (scout, findings) = Scout::new(self.layout, self.networks[Net::Flow as usize].clone(), lead);
+            self.networks[Net::Flow as usize].reset();
+            self.scouted = Some(findings);
+            scout
+        })
+    }
+
     /// Shrinks a new frame and runs the flow network on it.
     pub fn flow(&mut self, slot: usize, frame: &FrameRef, flow: &mut [f32]) -> Result<()> {
         frame.expect(&self.layout)?;
+        if let Some(Ok(found)) = self.scouted.as_ref().map(Findings::recv) {
+            return found.map(|found| flow.copy_from_slice(&found));
+        }
         self.adopt_engines();
         self.attempt(|backend| {
             match &mut backend.gpu {

@@ -1,4 +1,4 @@
-//! From one file to another through the stabilizer. Reading, stabilizing and writing overlap, and nothing is dropped.
+//! From one file to another through the stabilizer. Reading, flow, the rest of stabilizing and writing overlap, and nothing is dropped.
 
 use std::panic::resume_unwind;
 use std::thread;
@@ -23,10 +23,15 @@ pub fn transfer(
     let (reading, input) = ring(layout);
     let (output, writing) = ring(layout);
 
+    let mut scout = stabilizer.scout(POOL);
     // Not scoped: after a failure further on, nothing must wait for a reader that a silent pipe has blocked.
     let reader = thread::spawn(move || -> Result<()> {
         while let Ok(mut frame) = reading.take.recv() {
-            if !reader.read(&mut frame)? || reading.give.send(frame).is_err() {
+            if !reader.read(&mut frame)? {
+                break;
+            }
+            scout.iter_mut().for_each(|scout| scout.look(&frame.view()));
+            if reading.give.send(frame).is_err() {
                 break;
             }
         }

@@ -25,6 +25,8 @@ pub use timings::Timings;
 
 use self::timings::Stopwatch;
 use crate::Result;
+use crate::backend::cpu::Scout;
+use crate::backend::gpu::Facts;
 use crate::backend::{Backend, BackendKind, Request};
 use crate::frame::{Frame, FrameRef, Layout};
 use crate::mesh::Warp;
@@ -160,8 +162,13 @@ impl Stabilizer {
         self.backend.pin(frame);
     }
 
+    /// See [`Scout`].
+    pub(crate) fn scout(&mut self, lead: usize) -> Option<Scout> {
+        self.backend.scout(lead)
+    }
+
     /// The GPU in use, if there is one.
-    pub fn gpu(&self) -> Option<&crate::backend::gpu::Facts> {
+    pub fn gpu(&self) -> Option<&Facts> {
         self.backend.gpu()
     }
 

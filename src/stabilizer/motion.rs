@@ -12,7 +12,7 @@ use crate::Result;
 use crate::backend::Backend;
 use crate::frame::FrameRef;
 use crate::mesh::{CELLS, COLUMNS, ROWS};
-use crate::models::{Net, WORKING_HEIGHT, WORKING_WIDTH};
+use crate::models::{FLOW_SIZE, Net, WORKING_HEIGHT, WORKING_WIDTH};
 
 /// One number for each vertex, in runs.
 type Plane = [f32x8; CELLS / LANES];
@@ -21,7 +21,6 @@ type Plane = [f32x8; CELLS / LANES];
 /// its confidence, and the correlation of the two frames as they are. The fit adds what the homography leaves of the
 /// flow, and how well each vertex has agreed with the scene lately.
 type Planes = [Plane; 7];
-const FLOW_SIZE: usize = 4 * CELLS;
 
 /// How far a vertex may stray from the homography when the camera is still, in lengths of the long side.
 const STILL_TOLERANCE: f32 = 0.25 / WORKING_WIDTH as f32;

@@ -1,5 +1,7 @@
 //! An ONNX file, run by `rten`.
 
+use std::sync::Arc;
+
 use rten::{Dimension, Model, NodeId, Value, ValueOrView, ValueView};
 
 use super::Threads;
@@ -7,9 +9,10 @@ use crate::Result;
 use crate::backend::Network;
 use crate::models::{Models, Net};
 
+#[derive(Clone)]
 pub struct CpuNetwork {
     net: Net,
-    model: Model,
+    model: Arc<Model>,
     input_shape: Vec<usize>,
     output_size: usize,
     /// `input`, then the states.
@@ -36,7 +39,20 @@ impl CpuNetwork {
             states.push(Value::from_shape(shape.as_slice(), zeros).map_err(|error| net.error(error))?);
         }
         let (input_shape, output_size) = (shape(input)?, shape(output)?.iter().product());
-        Ok(Self { net, model, input_shape, output_size, inputs, outputs, states, threads: threads.clone() })
+        Ok(Self {
+            net,
+            model: Arc::new(model),
+            input_shape,
+            output_size,
+            inputs,
+            outputs,
+            states,
+            threads: threads.clone(),
+        })
+    }
+
+    pub(super) fn threads(&self) -> Threads {
+        self.threads.clone()
     }
 
     /// The name and the values of each state input, as the next run would see them.

@@ -167,7 +167,10 @@ impl Worker {
         let begun = now();
         self.promise.make(begun + least.max(4 * self.usual));
         // The stabilizer moves into the guard, so that a broken one is also dropped there.
-        let pushed = guarded(|| Ok((stabilizer.push(input, output)?, stabilizer)));
+        let pushed = guarded(|| {
+            [input, output].into_iter().for_each(|frame| stabilizer.pin(frame));
+            Ok((stabilizer.push(input, output)?, stabilizer))
+        });
         let in_time = self.promise.fulfil();
         // One long stall must not make the next one welcome.
         self.usual = (7 * self.usual + (now() - begun).min(least.max(4 * self.usual))) / 8;
