@@ -62,5 +62,13 @@ test-tools: rig
 rig: test-packages
 	@tests/rig/prepare.sh
 
+# MediaMTX, for the tests of publishing. No distribution packages it, so without micromamba they say that they did not run.
+.PHONY: mediamtx
+test-tools: mediamtx
+mediamtx:
+	@[ -x build/mediamtx/bin/mediamtx ] || ! command -v micromamba >/dev/null || \
+		micromamba create -y -q -p $(abspath build/mediamtx) -c conda-forge mediamtx=1.17.1 || \
+		echo "MediaMTX could not be installed, so its tests will not run."
+
 include scripts/gpu.mk
 include scripts/train.mk

@@ -1,37 +1,74 @@
 //! The flags of `evenkeel run` that choose its outputs.
 
+use std::fmt::Display;
 use std::path::PathBuf;
+use std::str::FromStr;
 
-use anyhow::Context;
-use evenkeel::daemon::config::values::Within;
-use evenkeel::daemon::output::{LoopbackConfig, Outputs, RtspConfig};
-
-const USUAL_RTSP: &str = "127.0.0.1:8554";
+use anyhow::anyhow;
+use evenkeel::daemon::output::{
+    Bitrate, Codec, Coding, EvenSize, LoopbackConfig, Outputs, PublishConfig, Quota, RecordConfig, RtpConfig,
+    RtspConfig,
+};
 
 #[derive(clap::Args)]
+#[command(next_help_heading = "Outputs")]
 pub struct OutputFlags {
     /// A v4l2loopback device to write to, which other programs open as a webcam
     #[arg(long, value_name = "DEVICE")]
     loopback: Option<PathBuf>,
-    /// Serve H.264 at rtsp://ADDRESS:PORT/stabilized [default without --loopback: 127.0.0.1:8554]
+    /// Serve at rtsp://ADDRESS:PORT/stabilized [default with no other output: 127.0.0.1:8554]
     #[arg(long, value_name = "ADDRESS:PORT")]
     rtsp: Option<String>,
-    /// The stream's kbit/s [default: 2000 at 720p30, and by size otherwise]
+    /// Send RTP over UDP to a ground station, which usually listens on port 5600
+    #[arg(long, value_name = "HOST:PORT")]
+    rtp: Option<String>,
+    /// Publish to an RTSP server such as MediaMTX
+    #[arg(long, value_name = "URL")]
+    publish: Option<String>,
+    /// Record into a folder, in segments of a minute
+    #[arg(long, value_name = "FOLDER", requires = "quota")]
+    record: Option<PathBuf>,
+    /// How much the recording may hold, such as 20GB, before its oldest segment is deleted
+    #[arg(long, value_name = "SIZE", requires = "record")]
+    quota: Option<Quota>,
+    /// The size of every output [default: the input's, and for streams at most 1280x720]
+    #[arg(long, value_name = "WIDTHxHEIGHT")]
+    output_size: Option<EvenSize>,
+    /// For streams and the recording [default: h264]
+    #[arg(long)]
+    codec: Option<Codec>,
+    /// In kbit/s [default: 2000 for a stream and 6000 for a recording at 720p, and more for more pixels]
     #[arg(long, value_name = "KBITS", allow_negative_numbers = true)]
-    bitrate: Option<Within<100, 100_000>>,
+    bitrate: Option<Bitrate>,
 }
 
 impl OutputFlags {
     pub fn outputs(&self) -> anyhow::Result<Outputs> {
-        let mut outputs = Outputs::default();
-        outputs.loopback.extend(self.loopback.clone().map(|device| LoopbackConfig { device }));
-        if let Some(text) = self.rtsp.as_deref().or(self.loopback.is_none().then_some(USUAL_RTSP)) {
-            // Parsed here, since clap would repeat a bad value with any password in it.
-            let address = text.parse().map_err(anyhow::Error::msg).context("--rtsp")?;
-            outputs.rtsp.push(RtspConfig { address, bitrate: self.bitrate });
-        } else if self.bitrate.is_some() {
-            anyhow::bail!("--bitrate needs --rtsp");
+        let (picture, size) = (Default::default(), self.output_size);
+        let coding = Coding { picture, size, codec: self.codec.unwrap_or_default(), bitrate: self.bitrate };
+        let record = self.record.clone().zip(self.quota);
+        let mut outputs = Outputs {
+            loopback: self.loopback.iter().map(|path| LoopbackConfig { device: path.clone(), picture, size }).collect(),
+            rtsp: parse("--rtsp", &self.rtsp)?.map(|address| RtspConfig::new(address, None, coding)).collect(),
+            rtp: parse("--rtp", &self.rtp)?.map(|peer| RtpConfig::new(peer, coding)).collect(),
+            publish: parse("--publish", &self.publish)?.map(|url| PublishConfig::new(url, None, coding)).collect(),
+            record: record.into_iter().map(|(to, quota)| RecordConfig::new(to, quota, None, None, coding)).collect(),
+        };
+        if outputs.is_empty() {
+            outputs.rtsp.0.push(RtspConfig::new(RtspConfig::usual_address(), None, coding));
+        }
+        if outputs.len() == outputs.loopback.len() && (self.bitrate.is_some() || self.codec.is_some()) {
+            anyhow::bail!("--bitrate and --codec need --rtsp, --rtp, --publish or --record");
         }
         Ok(outputs)
     }
+}
+
+/// Not left to clap, which would repeat a bad value with any password in it.
+fn parse<T: FromStr<Err: Display>>(
+    flag: &str,
+    text: &Option<String>,
+) -> anyhow::Result<impl Iterator<Item = T> + use<T>> {
+    let value = text.as_deref().map(str::parse).transpose().map_err(|reason| anyhow!("{flag}: {reason}"))?;
+    Ok(value.into_iter())
 }

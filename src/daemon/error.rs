@@ -22,7 +22,7 @@ pub enum Error {
     Unprotected(SocketAddr),
     #[error("the credentials file {0}")]
     Credentials(String),
-    #[error("the H.264 encoder: {0}")]
+    #[error("the encoder: {0}")]
     Encoder(crate::media::Cause),
     #[error("{0}")]
     Config(String),

@@ -48,6 +48,7 @@ pub(super) struct State {
     pub backend: Option<BackendKind>,
     pub settings: Settings,
     pub outputs: Vec<Arc<OutputCounts>>,
+    pub output_handles: Vec<Arc<super::output::OutputHandle>>,
     pub faults: Vec<String>,
     /// A fault that only a new process can mend.
     pub needs_restart: Option<&'static str>,

@@ -54,7 +54,7 @@ pub struct Daemon {
 impl Daemon {
     pub fn start(config: &Config) -> Result<Self> {
         let access = config.check()?;
-        let mut shared = output::Shared::default();
+        let mut shared = output::Shared::new(config.cameras.iter().map(|camera| &camera.output));
         let threads = Threads::new();
         let openings = Opening::all(&config.cameras)?;
         let start = |opening: Opening| opening.start(&access, &mut shared, &threads);

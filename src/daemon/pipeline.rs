@@ -43,9 +43,8 @@ impl<'a> Opening<'a> {
     pub fn start(self, access: &Access, shared: &mut output::Shared, threads: &Threads) -> Result<Arc<Camera>> {
         let Self { config, first, camera, capture } = self;
         let stream = capture.expected()?;
-        let (present, raw, stabilized) = (capture.is_open(), Fan::default(), Fan::default());
-        let mut wiring =
-            Wiring { camera: &camera, stream: &stream, present, first, access, spawner: threads, raw, stabilized };
+        let (raw, stabilized) = (Fan::default(), Fan::default());
+        let mut wiring = Wiring { camera: &camera, stream: &stream, first, access, spawner: threads, raw, stabilized };
         config.output.start(&mut wiring, shared)?;
         let Wiring { raw, stabilized, .. } = wiring;
 

@@ -23,12 +23,11 @@ pub enum Picture {
 }
 
 /// What a camera's outputs start from.
+#[cfg_attr(not(feature = "gstreamer"), allow(dead_code))]
 pub struct Wiring<'a> {
     pub camera: &'a Arc<Camera>,
     /// What the camera gives, or is expected to. Frames may come in any other layout, at any time.
     pub stream: &'a Stream,
-    /// Whether `stream` is the camera's own, and no guess.
-    pub present: bool,
     /// Whether this is the first camera of the configuration.
     pub first: bool,
     pub access: &'a Access,

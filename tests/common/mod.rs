@@ -3,6 +3,8 @@
 // Each test binary uses its own few.
 #![allow(dead_code)]
 
+pub mod daemon;
+
 use std::fs::File;
 use std::path::Path;
 use std::process::{Command, Output};

@@ -9,7 +9,7 @@ use serde::{Deserialize, Deserializer};
 use super::values::{Fps, Name, Size};
 use crate::daemon::output::Outputs;
 use crate::daemon::source::{Input, Wish};
-use crate::daemon::{Access, Error, Result};
+use crate::daemon::{Error, Result};
 use crate::models::Models;
 use crate::{BackendKind, Settings};
 
@@ -72,8 +72,8 @@ impl CameraConfig {
         Wish { size: self.size.map(|size| (size.width, size.height)), fps: self.fps.map(Fps::get) }
     }
 
-    pub(super) fn check(&self, access: &Access) -> Result<()> {
-        self.output.check(&self.input, access)?;
+    pub(super) fn check(&self) -> Result<()> {
+        self.output.check_input(&self.input)?;
         self.input.check(self.wish())?;
         Ok(self.settings()?.check()?)
     }

@@ -11,6 +11,7 @@ use std::path::PathBuf;
 use serde::Deserialize;
 
 pub use self::camera::CameraConfig;
+use super::output::Outputs;
 use super::{Access, Credentials, Error, Result};
 
 pub const MAX_CAMERAS: usize = 8;
@@ -44,11 +45,12 @@ impl Config {
         }
         for (index, camera) in self.cameras.iter().enumerate() {
             let checked = self.cameras[..index].iter().try_for_each(|earlier| camera.check_against(earlier));
-            checked.and_then(|()| camera.check(&access)).map_err(|error| match count {
+            checked.and_then(|()| camera.check()).map_err(|error| match count {
                 1 => error,
                 _ => Error::Config(format!("camera {} ({}): {error}", index + 1, camera.name.as_str())),
             })?;
         }
+        Outputs::check(self.cameras.iter().map(|camera| (camera.name.as_str(), &camera.output)), &access)?;
         Ok(access)
     }
 }

@@ -15,7 +15,7 @@ macro_rules! from_text {
             type Error = String;
 
             fn try_from(text: String) -> Result<Self, String> {
-                text.parse()
+                text.parse().map_err(Into::into)
             }
         }
     )*};

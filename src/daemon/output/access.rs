@@ -32,7 +32,7 @@ impl Access {
 }
 
 /// A user name and a password. Neither is ever printed.
-#[derive(Clone)]
+#[derive(Clone, PartialEq)]
 pub struct Credentials {
     user: String,
     password: String,
@@ -52,19 +52,24 @@ impl Credentials {
     }
 
     fn parse(text: &str) -> Result<Self> {
-        let refuse = |reason: &str| Err(Error::Credentials(reason.into()));
         if text.len() > MAX_FILE_BYTES {
-            return refuse(&format!("is longer than {MAX_FILE_BYTES} bytes"));
+            return Err(Error::Credentials(format!("is longer than {MAX_FILE_BYTES} bytes")));
         }
         let line = text.trim_start_matches('\u{feff}').trim_end_matches(['\r', '\n']);
-        match line.split_once(':') {
-            // The name travels between quotes, which the server doesn't unescape.
-            Some((user, _)) if user.contains(['"', '\\']) => refuse("has a quote or a backslash in the user name"),
-            Some((user, password)) if !user.is_empty() && !password.is_empty() && !line.contains(char::is_control) => {
-                Ok(Self { user: user.into(), password: password.into() })
-            }
-            _ => refuse("must hold one line of the form USER:PASSWORD"),
+        let (user, password) = line.split_once(':').unwrap_or_default();
+        Self::new(user, password)
+    }
+
+    pub(super) fn new(user: &str, password: &str) -> Result<Self> {
+        let refuse = |reason: &str| Err(Error::Credentials(reason.into()));
+        // The name travels between quotes, which the server doesn't unescape.
+        if user.contains(['"', '\\']) {
+            return refuse("has a quote or a backslash in the user name");
         }
+        if [user, password].iter().any(|part| part.is_empty() || part.contains(char::is_control)) {
+            return refuse("must hold one line of the form USER:PASSWORD");
+        }
+        Ok(Self { user: user.into(), password: password.into() })
     }
 
     pub fn user(&self) -> &str {

@@ -1,10 +1,10 @@
 //! From any of the stabilizer's formats to those of the outputs, in loops that the compiler vectorizes.
 //!
-//! Both outputs share chroma between neighbours, so an odd last column, and for NV12 an odd last row, is left out.
+//! Both outputs share chroma between neighbours, so an odd last column, and for 4:2:0 an odd last row, is left out.
 
 use nalgebra::{Matrix3, Vector3};
 
-use crate::frame::{Colour, Frame, Matrix, PixelFormat};
+use crate::frame::{Colour, Frame, FrameMut, Matrix, PixelFormat};
 
 /// Holds the rows that conversions work in.
 pub struct Converter {
@@ -30,18 +30,24 @@ impl Converter {
         }
     }
 
-    /// Keeps the time and colour tags. `nv12` has the size of `frame` rounded down to even, or is wider.
+    /// `to` is NV12 or I420, and has the size of `frame` rounded down to even.
     #[cfg_attr(not(feature = "gstreamer"), allow(dead_code))]
-    pub fn write_nv12(&mut self, frame: &Frame, nv12: &mut Frame) {
-        let width = frame.layout().width() & !1;
-        nv12.rows_mut(0).zip(frame.rows(0)).for_each(|(to, from)| to[..width].copy_from_slice(&from[..width]));
+    pub fn write_420(&mut self, frame: &Frame, to: &mut FrameMut) {
+        to.rows_mut(0).zip(frame.rows(0)).for_each(|(to, from)| to.copy_from_slice(&from[..to.len()]));
         let [upper, lower, _] = &mut self.rows;
-        for (y, row) in nv12.rows_mut(1).enumerate() {
-            let (upper, lower) = (chroma_row(frame, 2 * y, upper), chroma_row(frame, 2 * y + 1, lower));
-            let samples = upper.as_flattened().iter().zip(lower.as_flattened());
-            row.iter_mut().zip(samples).for_each(|(to, (&a, &b))| *to = mean(a, b));
+        let is_interleaved = to.layout().format() == PixelFormat::Nv12;
+        for plane in 1..to.layout().planes().len() {
+            for (y, row) in to.rows_mut(plane).enumerate() {
+                let (upper, lower) = (chroma_row(frame, 2 * y, upper), chroma_row(frame, 2 * y + 1, lower));
+                if is_interleaved {
+                    let samples = upper.as_flattened().iter().zip(lower.as_flattened());
+                    row.iter_mut().zip(samples).for_each(|(to, (&a, &b))| *to = mean(a, b));
+                } else {
+                    let pick = |pair: &[u8; 2]| (u16::from_le_bytes(*pair) >> (8 * (plane - 1))) as u8;
+                    row.iter_mut().zip(upper.iter().zip(lower)).for_each(|(to, (a, b))| *to = mean(pick(a), pick(b)));
+                }
+            }
         }
-        (nv12.time, nv12.colour) = (frame.time, frame.colour);
     }
 }
 
@@ -185,14 +191,15 @@ mod tests {
         }
 
         #[test]
-        fn nv12_has_every_sample_in_place(frame in any_frame()) {
+        fn nv12_and_i420_have_every_sample_in_place(frame in any_frame(), planar: bool) {
             let (width, height) = (frame.layout().width(), frame.layout().height());
-            let mut nv12 = Frame::new(Layout::packed(PixelFormat::Nv12, width & !1, height & !1).unwrap());
-            Converter::new(width).write_nv12(&frame, &mut nv12);
+            let format = if planar { PixelFormat::I420 } else { PixelFormat::Nv12 };
+            let mut result = Frame::new(Layout::packed(format, width & !1, height & !1).unwrap());
+            Converter::new(width).write_420(&frame, &mut result.view_mut());
             for (x, y) in (0..width & !1).flat_map(|x| (0..height & !1).map(move |y| (x, y))) {
-                prop_assert_eq!(sample(&nv12, 0, [x, y], [1, 1]), sample(&frame, 0, [x, y], [1, 1]));
+                prop_assert_eq!(sample(&result, 0, [x, y], [1, 1]), sample(&frame, 0, [x, y], [1, 1]));
                 let chroma = |frame| sample(frame, 1 + x % 2, [x & !1, y & !1], [2, 2]);
-                prop_assert!((chroma(&nv12) - chroma(&frame)).abs() <= 1.0);
+                prop_assert!((chroma(&result) - chroma(&frame)).abs() <= 1.0);
             }
         }
     }

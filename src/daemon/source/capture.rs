@@ -86,10 +86,6 @@ impl Capture {
         }
     }
 
-    pub fn is_open(&self) -> bool {
-        matches!(self.state, State::Open(_))
-    }
-
     pub fn is_refused(&self) -> bool {
         matches!(&self.state, State::Failed(error) if !matches!(error, Error::Input { passing: true, .. }))
     }

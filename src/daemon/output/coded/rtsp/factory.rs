@@ -7,35 +7,24 @@ use std::sync::{Arc, OnceLock};
 
 use gst::glib;
 use gstreamer as gst;
-use gstreamer_app::AppSrc;
 use gstreamer_rtsp_server::gst_rtsp::{RTSPLowerTrans, RTSPUrl};
 use gstreamer_rtsp_server::prelude::*;
 use gstreamer_rtsp_server::subclass::prelude::*;
 use gstreamer_rtsp_server::{RTSPMedia, RTSPMediaFactory};
 
-use super::audience::Audience;
-use crate::daemon::output::encoder::h264;
-use crate::media::Cause;
-use crate::media::gst::element;
+use crate::daemon::output::coded::audience::Audience;
+use crate::daemon::output::coded::courier::never_wait;
 
 glib::wrapper! {
     pub struct Factory(ObjectSubclass<State>) @extends RTSPMediaFactory;
 }
 
-pub fn new(audience: Arc<Audience>) -> Result<RTSPMediaFactory, Cause> {
-    // A missing plugin is better found now than by the first client.
-    packetizer()?;
+pub fn new(audience: Arc<Audience>) -> RTSPMediaFactory {
     let factory: Factory = glib::Object::new();
     factory.imp().audience.get_or_init(|| audience);
     // Multicast is the one transport in which a client's `destination` counts. The others go to the client itself.
     factory.set_protocols(RTSPLowerTrans::UDP | RTSPLowerTrans::TCP);
-    Ok(factory.upcast())
-}
-
-/// Packets of 1,200 bytes pass through radios and tunnels unsplit. The server looks for the name `pay0`.
-fn packetizer() -> Result<gst::Element, Cause> {
-    let properties = [("name", "pay0"), ("pt", "96"), ("mtu", "1200"), ("config-interval", "-1")];
-    element("rtph264pay", &properties)
+    factory.upcast()
 }
 
 #[derive(Default)]
@@ -54,22 +43,25 @@ impl ObjectImpl for State {}
 
 impl RTSPMediaFactoryImpl for State {
     fn create_element(&self, _: &RTSPUrl) -> Option<gst::Element> {
-        let queue = AppSrc::builder().caps(&h264()).is_live(true).format(gst::Format::Time).build();
-        let (bin, chain) = (gst::Bin::new(), [queue.clone().upcast(), packetizer().ok()?]);
+        let audience = self.audience.get()?;
+        let (bin, chain) = (gst::Bin::new(), [audience.join().upcast(), audience.codec.packetizer().ok()?]);
         bin.add_many(&chain).and_then(|()| gst::Element::link_many(&chain)).ok()?;
-        self.audience.get()?.join(&queue);
         Some(bin.upcast())
     }
 
     fn create_pipeline(&self, media: &RTSPMedia) -> Option<gst::Pipeline> {
-        let pipeline = self.parent_create_pipeline(media)?;
-        // Pictures arrive in real time, so a sink that waited for the clock would only add to the latency. The
-        // server turns `sync` back on at each PLAY, so every picture is made overdue instead.
-        pipeline.connect_element_added(|_, element| {
-            if element.has_property("ts-offset") {
-                element.set_property("ts-offset", i64::MIN / 2);
-            }
+        self.parent_create_pipeline(media).inspect(never_wait)
+    }
+
+    fn media_configure(&self, media: &RTSPMedia) {
+        self.parent_media_configure(media);
+        // What was queued between the client's first request and its PLAY is followed by a fresh start.
+        let audience = self.audience.get().cloned();
+        media.connect_target_state(move |_, state| {
+            audience
+                .iter()
+                .filter(|_| state == gst::ffi::GST_STATE_PLAYING)
+                .for_each(|audience| audience.ask_for_keyframe());
         });
-        Some(pipeline)
     }
 }

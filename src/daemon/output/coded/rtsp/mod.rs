@@ -1,60 +1,72 @@
-//! The RTSP server: its sockets, its limits and its password check.
+//! An RTSP server for any number of streams: its sockets, its limits and its password check.
+
+mod factory;
 
 use std::net::SocketAddr;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, PoisonError};
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
 use gstreamer as gst;
 use gstreamer_rtsp_server::gst_rtsp::{RTSPAuthMethod, RTSPStatusCode};
 use gstreamer_rtsp_server::prelude::*;
-use gstreamer_rtsp_server::{self as rtsp, RTSPFilterResult, RTSPMediaFactory, RTSPServer, gio, glib};
+use gstreamer_rtsp_server::{self as rtsp, RTSPFilterResult, RTSPServer, gio, glib};
 
 use super::audience::Audience;
-use super::factory;
+use super::socket;
 use crate::daemon::{Access, Credentials, Error, Result};
 
-pub const PATH: &str = "/stabilized";
+const ROLE: &str = "viewer";
 const MAX_VIEWERS: usize = 32;
 /// Keeps descriptors in hand for the camera, whatever connects.
 const MAX_CONNECTIONS: usize = 256;
 /// Where the server's own RTP and RTCP ports come from.
 const UDP_PORTS: (u16, u16) = (20_000, 20_999);
-/// The kernel would hold megabytes for a slow client, which is seconds of latency. With little in the kernel, the
-/// backlog forms in the client's queue, where it is dropped.
-const UNSENT_BYTES: i32 = 16 * 1024;
+/// No request needs a body, and the server would set aside whatever length one announces.
+const MAX_BODY_BYTES: u32 = 16 * 1024;
+
+/// Those of all streams on one address.
+type Audiences = Arc<Mutex<Vec<Arc<Audience>>>>;
 
 /// Serves until it is dropped.
 pub struct Server {
     /// With the port that was really bound.
     pub address: SocketAddr,
+    mounts: rtsp::RTSPMountPoints,
+    udp_ports: Option<rtsp::RTSPAddressPool>,
+    is_protected: bool,
+    audiences: Audiences,
     main_loop: glib::MainLoop,
     thread: Option<JoinHandle<()>>,
 }
 
 impl Server {
-    pub fn start(address: SocketAddr, access: &Access, audience: &Arc<Audience>) -> Result<Self> {
-        let failure = |reason: String| Error::Rtsp { address, reason };
-        let (server, factory) = (RTSPServer::new(), factory::new(audience.clone()).map_err(|cause| failure(cause.0))?);
+    pub fn start(asked: SocketAddr, access: &Access) -> Result<Self> {
+        let failure = |reason: String| Error::Rtsp { address: asked, reason };
+        access.check(asked)?;
+        let (server, audiences) = (RTSPServer::new(), Audiences::default());
         if let Access::Credentials(credentials) = access {
-            require(credentials, &server, &factory);
+            require(credentials, &server);
         }
-        if !address.ip().is_unspecified() {
-            // Without a pool, the UDP sockets would listen on every interface.
-            let (pool, ip) = (rtsp::RTSPAddressPool::new(), address.ip().to_canonical().to_string());
+        if server.has_property("content-length-limit") {
+            server.set_property("content-length-limit", MAX_BODY_BYTES);
+        }
+        // Without a pool, the UDP sockets would listen on every interface.
+        let udp_ports = (!asked.ip().is_unspecified()).then(rtsp::RTSPAddressPool::new);
+        if let Some(pool) = &udp_ports {
+            let ip = asked.ip().to_canonical().to_string();
             pool.add_range(&ip, &ip, UDP_PORTS.0, UDP_PORTS.1, 0).map_err(|error| failure(error.to_string()))?;
-            factory.set_address_pool(Some(&pool));
         }
         let parts = server.mount_points().zip(server.session_pool()).zip(server.thread_pool());
         let ((mounts, sessions), threads) = parts.ok_or_else(|| failure("the server is incomplete".into()))?;
-        mounts.add_factory(PATH, factory);
         // A request waits for the encoder's first picture, and should not hold up other clients meanwhile.
-        threads.set_max_threads(MAX_VIEWERS as i32);
-        welcome(&server, audience.clone());
+        threads.set_max_threads(MAX_CONNECTIONS as i32);
+        welcome(&server, audiences.clone());
+        let is_protected = server.auth().is_some();
 
-        let socket = listen(&server, address).map_err(|error| failure(error.to_string()))?;
+        let socket = listen(&server, asked).map_err(|error| failure(error.to_string()))?;
         let bound = socket.local_address().ok().and_downcast::<gio::InetSocketAddress>();
-        let address = bound.map_or(address, SocketAddr::from);
+        let address = bound.map_or(asked, SocketAddr::from);
         let (context, priority) = (glib::MainContext::new(), glib::Priority::DEFAULT);
         let accepting = server.clone();
         let accept = move |socket: &gio::Socket, condition| {
@@ -82,7 +94,20 @@ impl Server {
             server.client_filter(Some(&mut |_, _| RTSPFilterResult::Remove));
         };
         let thread = thread::Builder::new().name("rtsp server".into()).spawn(serve).map_err(Error::Thread)?;
-        Ok(Self { address, main_loop, thread: Some(thread) })
+        Ok(Self { address, mounts, udp_ports, is_protected, audiences, main_loop, thread: Some(thread) })
+    }
+
+    pub fn serve(&self, audience: &Arc<Audience>, paths: &[String]) {
+        self.audiences.lock().unwrap_or_else(PoisonError::into_inner).push(audience.clone());
+        for path in paths {
+            let factory = factory::new(audience.clone());
+            factory.set_address_pool(self.udp_ports.as_ref());
+            if self.is_protected {
+                let rights = gst::Structure::builder(ROLE).field(rtsp::RTSP_PERM_MEDIA_FACTORY_ACCESS, true);
+                factory.add_role_from_structure(&rights.field(rtsp::RTSP_PERM_MEDIA_FACTORY_CONSTRUCT, true).build());
+            }
+            self.mounts.add_factory(path, factory);
+        }
     }
 }
 
@@ -99,45 +124,37 @@ impl Drop for Server {
     }
 }
 
-/// Connections inherit the listening socket's options.
 fn listen(server: &RTSPServer, address: SocketAddr) -> Result<gio::Socket, glib::Error> {
     server.set_address(&address.ip().to_canonical().to_string());
     server.set_service(&address.port().to_string());
     server.set_backlog(MAX_VIEWERS as i32);
     let socket = server.create_socket(gio::Cancellable::NONE)?;
-    for (option, value) in [(libc::TCP_NODELAY, 1), (libc::TCP_NOTSENT_LOWAT, UNSENT_BYTES)] {
-        if let Err(error) = socket.set_option(libc::IPPROTO_TCP, option, value) {
-            tracing::debug!("TCP option {option} is not available: {error}");
-        }
-    }
+    socket::tune_tcp(&socket);
     Ok(socket)
 }
 
-fn welcome(server: &RTSPServer, audience: Arc<Audience>) {
+fn welcome(server: &RTSPServer, audiences: Audiences) {
     server.connect_client_connected(move |_, client| {
         // Pipelines are counted, not sessions, since a session lingers for a minute after its client has hung up.
         // DESCRIBE is heard before the client's own pipeline is made, and SETUP after.
         let admit = |limit: usize| {
-            let audience = audience.clone();
+            let audiences = audiences.clone();
             move |_: &rtsp::RTSPClient, _: &rtsp::RTSPContext| {
-                if audience.size() <= limit { RTSPStatusCode::Ok } else { RTSPStatusCode::ServiceUnavailable }
+                let audiences = audiences.lock().unwrap_or_else(PoisonError::into_inner);
+                let viewers: usize = audiences.iter().map(|audience| audience.size()).sum();
+                if viewers <= limit { RTSPStatusCode::Ok } else { RTSPStatusCode::ServiceUnavailable }
             }
         };
         client.connect_pre_describe_request(admit(MAX_VIEWERS - 1));
         client.connect_pre_setup_request(admit(MAX_VIEWERS));
-        let audience = audience.clone();
-        client.connect_play_request(move |_, _| audience.ask_for_keyframe());
     });
 }
 
 /// Digest only: with Basic, clients would send the password in the clear.
-fn require(credentials: &Credentials, server: &RTSPServer, factory: &RTSPMediaFactory) {
-    const ROLE: &str = "viewer";
+fn require(credentials: &Credentials, server: &RTSPServer) {
     let auth = rtsp::RTSPAuth::new();
     auth.set_supported_methods(RTSPAuthMethod::Digest);
     let token = rtsp::RTSPToken::builder().field(rtsp::RTSP_TOKEN_MEDIA_FACTORY_ROLE, ROLE).build();
     auth.add_digest(credentials.user(), credentials.password(), &token);
     server.set_auth(Some(&auth));
-    let rights = gst::Structure::builder(ROLE).field(rtsp::RTSP_PERM_MEDIA_FACTORY_ACCESS, true);
-    factory.add_role_from_structure(&rights.field(rtsp::RTSP_PERM_MEDIA_FACTORY_CONSTRUCT, true).build());
 }

@@ -1,4 +1,5 @@
-//! Hands one encoder's pictures to many clients, so that a slow client loses only its own.
+//! Hands one encoder's pictures to many viewers, so that a slow one loses only its own. A viewer is the pipeline of an
+//! RTSP client, an RTP peer, a server or a recording.
 
 use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -8,13 +9,12 @@ use gst::prelude::*;
 use gstreamer as gst;
 use gstreamer_app::{AppSrc, AppSrcCallbacks};
 
+use super::encoder::Encoded;
 use crate::daemon::counts::OutputCounts;
-use crate::daemon::output::encoder::Picture;
-
-/// A client this far behind skips ahead to a keyframe.
-const BACKLOG_SECONDS: f64 = 0.25;
+use crate::daemon::output::Codec;
 
 pub struct Audience {
+    pub codec: Codec,
     viewers: Mutex<Vec<Viewer>>,
     wants_keyframe: AtomicBool,
     max_backlog: u32,
@@ -22,9 +22,9 @@ pub struct Audience {
 }
 
 struct Viewer {
-    /// Dies with the client's pipeline.
+    /// Dies with the viewer's pipeline.
     queue: WeakRef<AppSrc>,
-    /// Pictures queued since the queue was last empty.
+    /// Pictures in the queue, which GStreamer before 1.20 doesn't count.
     backlog: Arc<AtomicU32>,
     /// It has had every picture since a keyframe.
     in_step: bool,
@@ -33,19 +33,26 @@ struct Viewer {
 }
 
 impl Audience {
-    pub fn new(fps: f64, counts: Arc<OutputCounts>) -> Self {
-        let max_backlog = ((fps * BACKLOG_SECONDS) as u32).max(3);
-        Self { viewers: Mutex::default(), wants_keyframe: AtomicBool::new(false), max_backlog, counts }
+    /// A viewer that is `max_backlog` pictures behind skips ahead to a keyframe.
+    pub fn new(codec: Codec, max_backlog: u32, counts: Arc<OutputCounts>) -> Self {
+        Self { codec, viewers: Mutex::default(), wants_keyframe: AtomicBool::new(false), max_backlog, counts }
     }
 
-    pub fn join(&self, queue: &AppSrc) {
+    /// The first element of a new viewer's pipeline. Its pictures begin with a keyframe at time zero.
+    pub fn join(&self) -> AppSrc {
         let backlog = Arc::new(AtomicU32::new(0));
-        let emptied = backlog.clone();
-        queue.set_callbacks(
-            AppSrcCallbacks::builder().need_data(move |_, _| emptied.store(0, Ordering::Relaxed)).build(),
-        );
+        let (emptied, shortened) = (backlog.clone(), backlog.clone());
+        // A flush empties the queue past the probe.
+        let callbacks = AppSrcCallbacks::builder().need_data(move |_, _| emptied.store(0, Ordering::Relaxed)).build();
+        let caps = self.codec.caps();
+        let queue = AppSrc::builder().caps(&caps).is_live(true).format(gst::Format::Time).callbacks(callbacks).build();
+        queue.src_pads()[0].add_probe(gst::PadProbeType::BUFFER, move |_, _| {
+            let _ = shortened.fetch_update(Ordering::Relaxed, Ordering::Relaxed, |count| count.checked_sub(1));
+            gst::PadProbeReturn::Ok
+        });
         self.viewers().push(Viewer { queue: queue.downgrade(), backlog, in_step: false, origin: None });
         self.ask_for_keyframe();
+        queue
     }
 
     pub fn size(&self) -> usize {
@@ -60,9 +67,9 @@ impl Audience {
         self.wants_keyframe.swap(false, Ordering::Relaxed)
     }
 
-    /// Never waits for a client. One that falls behind gets no keyframe of its own, since all would pay for that.
-    pub fn deliver(&self, picture: &Picture) {
-        let is_keyframe = !picture.buffer.flags().contains(gst::BufferFlags::DELTA_UNIT);
+    /// Never waits for a viewer. One that falls behind gets no keyframe of its own, since all would pay for that.
+    pub fn deliver(&self, picture: &Encoded) {
+        let is_keyframe = picture.is_keyframe();
         for viewer in self.viewers().iter_mut() {
             let Some(queue) = viewer.queue.upgrade() else { continue };
             let backlog = viewer.backlog.load(Ordering::Relaxed);
@@ -99,22 +106,21 @@ mod tests {
 
     /// A client's pipeline, whose sink holds one picture until the test takes it.
     fn client(audience: &Audience) -> (gst::Pipeline, AppSink) {
-        let queue = AppSrc::builder().is_live(true).format(gst::Format::Time).build();
+        let queue = audience.join();
         let (pipeline, sink) = (gst::Pipeline::new(), AppSink::builder().sync(false).max_buffers(1).build());
         pipeline.add_many([queue.upcast_ref::<gst::Element>(), sink.upcast_ref()]).unwrap();
         queue.link(&sink).unwrap();
-        audience.join(&queue);
         pipeline.set_state(gst::State::Playing).unwrap();
         (pipeline, sink)
     }
 
     /// Every tenth is a keyframe.
-    fn picture(index: u64) -> Picture {
+    fn picture(index: u64) -> Encoded {
         let mut buffer = gst::Buffer::new();
         if !index.is_multiple_of(10) {
             buffer.make_mut().set_flags(gst::BufferFlags::DELTA_UNIT);
         }
-        Picture { buffer, time: gst::ClockTime::from_seconds(index) }
+        Encoded { buffer, time: gst::ClockTime::from_seconds(index) }
     }
 
     fn take(sink: &AppSink) -> u64 {
@@ -130,7 +136,7 @@ mod tests {
     #[test]
     fn a_stuck_client_loses_only_its_own_pictures_and_resumes_at_a_keyframe() {
         gst::init().unwrap();
-        let audience = Audience::new(30.0, Arc::default());
+        let audience = Audience::new(Codec::H264, 7, Arc::default());
         let [(first, quick), (second, stuck)] = [client(&audience), client(&audience)];
         let show = |index| {
             audience.deliver(&picture(index));
@@ -139,7 +145,7 @@ mod tests {
         };
         (0..45).for_each(show);
         let queued = 45 - audience.counts.withheld.get();
-        assert!((7..=9).contains(&queued), "{queued}");
+        assert!((7..=10).contains(&queued), "{queued}");
         (0..queued).for_each(|index| assert_eq!(take(&stuck), index));
         wait_until_idle(&audience, 1);
         (45..=50).for_each(show);
