@@ -3,6 +3,8 @@
 //! Positions are shares of the picture's width and height, so one mesh serves every plane and size. The centre of
 //! pixel `x` in a plane `w` wide is at `(x + 0.5) / w`.
 
+use nalgebra::{Matrix2, Matrix3, Vector2, Vector3};
+
 pub const COLUMNS: usize = 48;
 pub const ROWS: usize = 32;
 /// The number of cells, and of vertices: motion is measured at one vertex in the middle of each cell.
@@ -41,9 +43,12 @@ pub struct Warp {
 impl Warp {
     /// The warp that agrees with `map` at every cell corner.
     pub fn from_fn(mut map: impl FnMut(OutputPoint) -> SensorPoint) -> Self {
-        let corners: Vec<_> = corners().map(|corner| map(OutputPoint(corner))).collect();
+        Self::from_corners(&corners().map(|corner| map(OutputPoint(corner))).collect::<Vec<_>>())
+    }
+
+    pub(crate) fn from_corners(corners: &[SensorPoint]) -> Self {
         let mut warp = Self { cells: vec![Cell::default(); CELLS] };
-        warp.set_corners(&corners);
+        warp.set_corners(corners);
         warp
     }
 
@@ -61,6 +66,11 @@ impl Warp {
         }
     }
 
+    /// Never allocates.
+    pub fn copy_from(&mut self, other: &Self) {
+        self.cells.copy_from_slice(&other.cells);
+    }
+
     /// The cells, row by row.
     pub fn cells(&self) -> &[Cell] {
         &self.cells
@@ -74,11 +84,43 @@ impl Warp {
         let [a, b, c, d, e, f, g, h] = self.cells[row * COLUMNS + column].map(f64::from);
         SensorPoint([a * s + b * t + c, d * s + e * t + f].map(|x| x / (g * s + h * t + 1.0)))
     }
+
+    /// The output point that shows a sensor point, if any does.
+    ///
+    /// The cells' images tile what is shown, so this walks from a guess to the one that holds the point, and inverts
+    /// its homography.
+    pub fn to_output(&self, point: SensorPoint) -> Option<OutputPoint> {
+        // The share of a cell by which rounding may put a point beyond its edge.
+        const SLACK: f64 = 1e-3;
+        let look = |x, y| Vector2::from(self.to_sensor(OutputPoint([x, y])).0);
+        let axes = Matrix2::from_columns(&[look(1.0, 0.5) - look(0.0, 0.5), look(0.5, 1.0) - look(0.5, 0.0)]);
+        let guess = (axes.try_inverse()? * (Vector2::from(point.0) - look(0.5, 0.5))).add_scalar(0.5);
+        let counts = [COLUMNS, ROWS];
+        let mut cell = [0, 1].map(|axis| ((guess[axis] * counts[axis] as f64) as usize).min(counts[axis] - 1));
+        for _ in 0..COLUMNS + ROWS {
+            let [a, b, c, d, e, f, g, h] = self.cells[cell[1] * COLUMNS + cell[0]].map(f64::from);
+            let inverse = Matrix3::new(a, b, c, d, e, f, g, h, 1.0).try_inverse()?;
+            let place = inverse * Vector3::new(point.0[0], point.0[1], 1.0);
+            // Compared before the division, which changes signs far from the cell.
+            let steps = [0, 1].map(|axis| {
+                isize::from(place[axis] > (1.0 + SLACK) * place.z) - isize::from(place[axis] < -SLACK * place.z)
+            });
+            if steps == [0, 0] {
+                let shares = [0, 1].map(|axis| (cell[axis] as f64 + place[axis] / place.z) / counts[axis] as f64);
+                return (place.z > 0.0).then_some(OutputPoint(shares));
+            }
+            let next = [0, 1].map(|axis| cell[axis].saturating_add_signed(steps[axis]).min(counts[axis] - 1));
+            if std::mem::replace(&mut cell, next) == next {
+                break;
+            }
+        }
+        None
+    }
 }
 
 /// The homography that takes the unit square's corners, clockwise from the origin, to `quad`.
 fn square_to_quad(quad: [[f64; 2]; 4]) -> Cell {
-    let [p0, p1, p2, p3] = quad.map(nalgebra::Vector2::from);
+    let [p0, p1, p2, p3] = quad.map(Vector2::from);
     let (right, bottom, skew) = (p1 - p2, p3 - p2, p0 - p1 + p2 - p3);
     let area = right.perp(&bottom);
     let (g, h) = (skew.perp(&bottom) / area, right.perp(&skew) / area);

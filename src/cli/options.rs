@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use evenkeel::models::Models;
-use evenkeel::{BackendKind, Settings};
+use evenkeel::{BackendKind, Mask, Mode, Settings};
 
 #[derive(clap::Args)]
 pub struct StabilizerOptions {
@@ -16,6 +16,15 @@ pub struct StabilizerOptions {
     /// From 0, which follows the camera closely, to 1, which holds the picture as still as the crop allows
     #[arg(long, default_value_t = Settings::default().smoothing, allow_negative_numbers = true)]
     smoothing: f64,
+    /// What the picture does
+    #[arg(long, value_enum, default_value_t, ignore_case = true)]
+    mode: Mode,
+    /// Magnify the middle of the picture, from 1 to 8
+    #[arg(long, default_value_t = Settings::default().zoom, allow_negative_numbers = true)]
+    zoom: f64,
+    /// Keep a rectangle out of the motion estimate, in shares of the picture from its top left; may be repeated
+    #[arg(long = "mask", value_name = "X,Y,WIDTH,HEIGHT", value_parser = mask, allow_hyphen_values = true)]
+    masks: Vec<Mask>,
     /// Where the work runs
     #[arg(long, value_enum, default_value_t)]
     backend: BackendKind,
@@ -30,10 +39,20 @@ pub struct StabilizerOptions {
 impl StabilizerOptions {
     pub fn settings(&self) -> evenkeel::Result<Settings> {
         let models = self.models.as_deref().map(Models::load).transpose()?.unwrap_or_default();
-        let Self { crop, lookahead, smoothing, backend, .. } = *self;
-        let threads = self.threads.unwrap_or_default();
-        let settings = Settings { crop, lookahead, smoothing, backend, models, threads, ..Settings::default() };
+        let Self { crop, lookahead, smoothing, mode, zoom, backend, .. } = *self;
+        let (masks, threads) = (self.masks.clone(), self.threads.unwrap_or_default());
+        let settings =
+            Settings { crop, lookahead, smoothing, mode, zoom, masks, backend, models, threads, live: false };
         settings.check()?;
         Ok(settings)
+    }
+}
+
+/// Its range is checked with the other settings.
+pub fn mask(text: &str) -> Result<Mask, &'static str> {
+    let shares: Option<Vec<f64>> = text.split(',').map(|share| share.trim().parse().ok()).collect();
+    match shares.as_deref() {
+        Some(&[x, y, width, height]) => Ok(Mask { x, y, width, height }),
+        _ => Err("it must be four numbers from 0 to 1, such as 0,0.8,1,0.2 for the bottom fifth"),
     }
 }

@@ -9,16 +9,24 @@ use signal_hook::iterator::Signals;
 
 /// Makes an output, and sees to it that its temporary file or folder is removed when a signal ends the process.
 pub fn guard<T>(make: impl FnOnce() -> anyhow::Result<T>, temporary: fn(&T) -> Option<&Path>) -> anyhow::Result<T> {
+    guard_all(make, |output| temporary(output).into_iter().collect())
+}
+
+/// The same for several outputs.
+pub fn guard_all<T>(
+    make: impl FnOnce() -> anyhow::Result<T>,
+    temporary: impl FnOnce(&T) -> Vec<&Path>,
+) -> anyhow::Result<T> {
     // Caught, a file size limit fails the write like a full disk, and does not kill.
     signal_hook::flag::register(SIGXFSZ, Arc::default())?;
     // Signals queue from here on, so none falls between making the file and guarding it.
     let mut signals = Signals::new([SIGHUP, SIGINT, SIGQUIT, SIGTERM].into_iter().filter(|&signal| !ignored(signal)))?;
     let output = make()?;
-    let temporary = temporary(&output).map(Path::to_owned);
+    let temporary: Vec<_> = temporary(&output).into_iter().map(Path::to_owned).collect();
     thread::spawn(move || {
         for signal in &mut signals {
             // It may be gone already, and nothing else can be done about a failure.
-            let _ = temporary.as_ref().map(|path| fs::remove_file(path).or_else(|_| fs::remove_dir_all(path)));
+            temporary.iter().for_each(|path| drop(fs::remove_file(path).or_else(|_| fs::remove_dir_all(path))));
             let _ = signal_hook::low_level::emulate_default_handler(signal);
         }
     });

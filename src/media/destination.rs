@@ -46,6 +46,17 @@ impl Destination {
         Ok(Self { path: path.into(), kind, format: Format::Y4m })
     }
 
+    /// The same for a second output, which must not be this one under any name either.
+    pub fn beside(&self, path: &Path, input: &Path) -> Result<Self> {
+        let second = Self::for_bytes(path, input)?;
+        let identity = |path| metadata(path, io::stdout().as_fd()).ok().map(|about| (about.dev(), about.ino()));
+        let is_same_name = self.target().is_some() && self.target() == second.target();
+        if is_same_name || identity(path).is_some() && identity(path) == identity(&self.path) {
+            return Err(Cause::new("it is the same file as the output").writing(path));
+        }
+        Ok(second)
+    }
+
     pub(super) fn format(&self) -> Format {
         self.format
     }

@@ -7,6 +7,10 @@ pub struct Orientation([i8; 4]);
 
 impl Orientation {
     pub const UPRIGHT: Self = Self([1, 0, 0, 1]);
+
+    pub fn matrix(self) -> [i8; 4] {
+        self.0
+    }
 }
 
 impl Default for Orientation {
@@ -36,10 +40,6 @@ impl Orientation {
 
     pub(super) fn from_tag(tag: &str) -> Option<Self> {
         NAMES.iter().find(|names| names.1 == tag).map(|names| Self(names.0))
-    }
-
-    pub(super) fn matrix(self) -> [i8; 4] {
-        self.0
     }
 
     pub(super) fn direction(self) -> &'static str {

@@ -53,6 +53,15 @@ impl Reader {
         }
     }
 
+    /// How the stored frames are turned as they are read.
+    pub fn turn(&self) -> super::Orientation {
+        match &self.source {
+            Source::Y4m(_) => super::Orientation::UPRIGHT,
+            #[cfg(feature = "gstreamer")]
+            Source::Coded(decoder) => decoder.turn,
+        }
+    }
+
     /// The container, for its other tracks.
     #[cfg(feature = "gstreamer")]
     pub(super) fn input(&self) -> Option<&std::sync::Arc<super::gst::Input>> {

@@ -5,18 +5,19 @@ use std::thread;
 
 use crossbeam_channel::{Receiver, Sender, bounded};
 
-use super::{Reader, Result, Writer};
+use super::{Reader, Result, Sidecar, Writer};
 use crate::{Frame, Layout, Stabilizer};
 
 /// Frames that circulate between two stages: one in the hands of each, and one to absorb unevenness.
 const POOL: usize = 3;
 
-/// Stabilizes every frame of `reader` into `writer` and finishes it. `progress` hears how many frames are written, which
-/// is also the result.
+/// Stabilizes every frame of `reader` into `writer`, with its geometry in `sidecar`, and finishes both. `progress` hears
+/// how many frames are written, which is also the result.
 pub fn transfer(
     mut reader: Reader,
     stabilizer: &mut Stabilizer,
     mut writer: Writer,
+    mut sidecar: Option<Sidecar>,
     mut progress: impl FnMut(u64) + Send,
 ) -> Result<u64> {
     let layout = reader.video().layout;
@@ -50,17 +51,21 @@ pub fn transfer(
             }
             Ok(count)
         });
-        (stabilize(stabilizer, input, output), written.join().unwrap_or_else(|panic| resume_unwind(panic)))
+        (
+            stabilize(stabilizer, input, output, sidecar.as_mut()),
+            written.join().unwrap_or_else(|panic| resume_unwind(panic)),
+        )
     });
     stabilized?;
     let count = written?;
     reader.join().unwrap_or_else(|panic| resume_unwind(panic))?;
     writer.finish()?;
+    sidecar.map(Sidecar::finish).transpose()?;
     Ok(count)
 }
 
 /// Returns early, without an error, when a neighbour has stopped: that one has the error to tell.
-fn stabilize(stabilizer: &mut Stabilizer, input: End, output: End) -> Result<()> {
+fn stabilize(stabilizer: &mut Stabilizer, input: End, output: End, mut sidecar: Option<&mut Sidecar>) -> Result<()> {
     let Ok(mut steady) = output.take.recv() else { return Ok(()) };
     loop {
         let frame = input.take.recv().ok();
@@ -75,6 +80,9 @@ fn stabilize(stabilizer: &mut Stabilizer, input: End, output: End) -> Result<()>
             None => {}
         }
         if filled {
+            if let Some(sidecar) = &mut sidecar {
+                sidecar.write(&steady, stabilizer)?;
+            }
             let Some(next) = output.give.send(steady).ok().and_then(|()| output.take.recv().ok()) else {
                 return Ok(());
             };

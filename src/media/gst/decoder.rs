@@ -35,6 +35,8 @@ pub struct Decoder {
     pub video: Video,
     /// Bits in a sample, as stored.
     pub depth: u32,
+    /// What is done to the stored frames.
+    pub turn: Orientation,
 }
 
 impl Decoder {
@@ -97,6 +99,7 @@ impl Decoder {
             input: Arc::new(input),
             video,
             depth,
+            turn,
         })
     }
 
