@@ -1,6 +1,7 @@
 //! The command line: one file for each subcommand.
 
 mod bench;
+mod ctl;
 mod eval;
 mod flow;
 mod gpu_check;
@@ -41,6 +42,8 @@ enum Command {
     Run(run::Args),
     /// Time each stage of the stabilizer on this machine
     Bench(bench::Args),
+    /// Control a running daemon
+    Ctl(ctl::Args),
     /// Compare the GPU back ends with the CPU on this machine, and time them
     GpuCheck(gpu_check::Args),
 }
@@ -53,6 +56,7 @@ fn run(command: Command) -> anyhow::Result<()> {
         Command::Sim(args) => sim::run(args),
         Command::Run(args) => run::run(args),
         Command::Bench(args) => bench::run(args),
+        Command::Ctl(args) => ctl::run(args),
         Command::GpuCheck(args) => gpu_check::run(args),
     }
 }

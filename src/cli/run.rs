@@ -6,6 +6,7 @@ use anyhow::Context;
 use evenkeel::daemon::config::values::Size;
 use evenkeel::daemon::{self, CameraConfig, Config, Input, Request};
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM, SIGUSR1};
+use evenkeel::daemon::control::{HostName, HttpConfig};
 use signal_hook::iterator::Signals;
 
 use super::options::StabilizerOptions;
@@ -38,6 +39,12 @@ struct Flags {
     /// The camera's or simulator's frame rate [default: the nearest to 30]
     #[arg(long, allow_negative_numbers = true)]
     fps: Option<f64>,
+    /// Serve the page, the API for `evenkeel ctl`, /metrics and /healthz, such as at 127.0.0.1:8080
+    #[arg(long, value_name = "ADDRESS:PORT")]
+    http: Option<String>,
+    /// A further name under which clients may reach --http; may be repeated
+    #[arg(long, value_name = "NAME", requires = "http")]
+    http_host: Vec<HostName>,
     /// A file with one line, USER:PASSWORD, that clients must know
     #[arg(long, value_name = "FILE")]
     credentials_file: Option<PathBuf>,
@@ -75,9 +82,13 @@ impl Args {
             Some(text) => text.parse().map_err(anyhow::Error::msg).context("--input")?,
             None => Input::at(flags.input.clone()),
         };
-        let mut camera = CameraConfig::new(input, self.stabilizer.settings()?, self.outputs.outputs()?);
+        let mut camera =
+            CameraConfig::new(input, self.stabilizer.settings()?, self.outputs.outputs(flags.http.is_some())?);
         (camera.size, camera.fps) = (flags.size, flags.fps.map(TryInto::try_into).transpose()?);
         let (credentials_file, anonymous) = (flags.credentials_file.clone(), flags.anonymous);
-        Ok(Config { credentials_file, anonymous, cameras: vec![camera] })
+        let address =
+            flags.http.as_deref().map(str::parse).transpose().map_err(anyhow::Error::msg).context("--http")?;
+        let http = address.map(|address| HttpConfig { address, hosts: flags.http_host.clone() });
+        Ok(Config { credentials_file, anonymous, http, cameras: vec![camera] })
     }
 }

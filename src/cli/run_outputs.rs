@@ -16,7 +16,7 @@ pub struct OutputFlags {
     /// A v4l2loopback device to write to, which other programs open as a webcam
     #[arg(long, value_name = "DEVICE")]
     loopback: Option<PathBuf>,
-    /// Serve at rtsp://ADDRESS:PORT/stabilized [default with no other output: 127.0.0.1:8554]
+    /// Serve at rtsp://ADDRESS:PORT/stabilized [default with no other output and no --http: 127.0.0.1:8554]
     #[arg(long, value_name = "ADDRESS:PORT")]
     rtsp: Option<String>,
     /// Send RTP over UDP to a ground station, which usually listens on port 5600
@@ -43,7 +43,8 @@ pub struct OutputFlags {
 }
 
 impl OutputFlags {
-    pub fn outputs(&self) -> anyhow::Result<Outputs> {
+    /// With a page to watch on, no output is needed.
+    pub fn outputs(&self, has_page: bool) -> anyhow::Result<Outputs> {
         let (picture, size) = (Default::default(), self.output_size);
         let coding = Coding { picture, size, codec: self.codec.unwrap_or_default(), bitrate: self.bitrate };
         let record = self.record.clone().zip(self.quota);
@@ -54,7 +55,7 @@ impl OutputFlags {
             publish: parse("--publish", &self.publish)?.map(|url| PublishConfig::new(url, None, coding)).collect(),
             record: record.into_iter().map(|(to, quota)| RecordConfig::new(to, quota, None, None, coding)).collect(),
         };
-        if outputs.is_empty() {
+        if outputs.is_empty() && !has_page {
             outputs.rtsp.0.push(RtspConfig::new(RtspConfig::usual_address(), None, coding));
         }
         if outputs.len() == outputs.loopback.len() && (self.bitrate.is_some() || self.codec.is_some()) {

@@ -24,6 +24,11 @@ pub fn report(message: &str) {
     let _ = AboveBars.write_all(format!("error: {}\n", lines.join(" ")).as_bytes());
 }
 
+/// With escapes for whatever could begin another line or steer the terminal.
+pub fn printable(text: &str) -> String {
+    text.chars().map(|sign| if sign.is_control() { sign.escape_debug().to_string() } else { sign.into() }).collect()
+}
+
 /// A bar that counts frames, up to `total` if that is known. Unless it is finished, dropping it wipes it.
 pub fn progress_bar(total: Option<u64>) -> ProgressBar {
     let template = match total {
@@ -62,7 +67,8 @@ where
             Level::WARN => out.write_str("warning: ")?,
             _ => {}
         }
-        context.format_fields(out.by_ref(), event)?;
-        writeln!(out)
+        let mut message = String::new();
+        context.format_fields(format::Writer::new(&mut message), event)?;
+        writeln!(out, "{}", printable(&message))
     }
 }

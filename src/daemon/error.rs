@@ -15,6 +15,8 @@ pub enum Error {
     Loopback { path: PathBuf, reason: String },
     #[error("RTSP on {address}: {reason}")]
     Rtsp { address: SocketAddr, reason: String },
+    #[error("HTTP on {address}: {reason}")]
+    Http { address: SocketAddr, reason: String },
     #[error(
         "{0} would be open to other machines: set `credentials_file`, or let anyone in with `anonymous = true` \
          (as flags: --credentials-file FILE, or --anonymous)"

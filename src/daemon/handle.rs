@@ -1,17 +1,12 @@
 //! What the rest of the daemon can learn of one camera's pipeline, and ask of it.
 
 use std::fmt;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError, TryLockError};
 
-use crossbeam_channel::{Receiver, Sender, bounded};
-
+use super::control::Live;
 use super::counts::{Counter, Counts, OutputCounts};
 use super::source::Stream;
-use super::{Error, Result};
 use crate::{BackendKind, Settings};
-
-/// Commands that may wait for the next frame.
-const MAX_COMMANDS: usize = 16;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Signal {
@@ -23,13 +18,6 @@ pub enum Signal {
     Frozen,
 }
 
-/// What the stabilizer's thread does before its next frame.
-#[derive(Debug)]
-pub enum Command {
-    /// Take up [`Camera::settings`].
-    Tune,
-}
-
 /// One camera. The frame path touches only its atomics, unless something has changed.
 pub struct Camera {
     pub name: String,
@@ -37,7 +25,7 @@ pub struct Camera {
     /// Raised by the capture thread, with or without a frame, and by any output's.
     pub(super) capture_pulse: Counter,
     pub(super) output_pulse: Counter,
-    pub(super) commands: (Sender<Command>, Receiver<Command>),
+    pub(super) live: Live,
     state: Mutex<State>,
 }
 
@@ -61,13 +49,21 @@ impl Camera {
             counts: Counts::default(),
             capture_pulse: Counter::default(),
             output_pulse: Counter::default(),
-            commands: bounded(MAX_COMMANDS),
+            live: Live::default(),
             state: Mutex::new(State { settings, ..State::default() }),
         }
     }
 
     pub(super) fn state(&self) -> MutexGuard<'_, State> {
         self.state.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// For the frame path, which must not wait.
+    pub(super) fn try_state(&self) -> Option<MutexGuard<'_, State>> {
+        match self.state.try_lock() {
+            Err(TryLockError::Poisoned(poisoned)) => Some(poisoned.into_inner()),
+            locked => locked.ok(),
+        }
     }
 
     pub fn signal(&self) -> Signal {
@@ -95,23 +91,6 @@ impl Camera {
     /// What is wrong now, a line for each fault, oldest first.
     pub fn faults(&self) -> Vec<String> {
         self.state().faults.clone()
-    }
-
-    /// Changes the stabilizer's settings from the next frame on. A bad value changes nothing.
-    pub fn tune(&self, change: impl FnOnce(&mut Settings)) -> Result<()> {
-        let mut state = self.state();
-        let mut settings = state.settings.clone();
-        change(&mut settings);
-        settings.check()?;
-        self.command(Command::Tune)?;
-        state.settings = settings;
-        Ok(())
-    }
-
-    /// Never waits.
-    pub(super) fn command(&self, command: Command) -> Result<()> {
-        let busy = |_| Error::Config(format!("{MAX_COMMANDS} commands are already waiting for the next frame"));
-        self.commands.0.try_send(command).map_err(busy)
     }
 }
 

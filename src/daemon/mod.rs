@@ -11,6 +11,7 @@
 mod caption;
 mod clock;
 pub mod config;
+pub mod control;
 mod counts;
 mod error;
 mod handle;
@@ -47,6 +48,7 @@ pub use self::wiring::Picture;
 pub struct Daemon {
     cameras: Vec<Arc<Camera>>,
     // Dropped in this order, so that servers outlive the outputs that write to them.
+    _http: Option<control::Server>,
     _threads: Threads,
     _shared: output::Shared,
 }
@@ -56,10 +58,13 @@ impl Daemon {
         let access = config.check()?;
         let mut shared = output::Shared::new(config.cameras.iter().map(|camera| &camera.output));
         let threads = Threads::new();
+        let listener = config.http.as_ref().map(|http| control::Listener::bind(http, &access)).transpose()?;
+        let mut served = listener.is_some().then(Vec::new);
         let openings = Opening::all(&config.cameras)?;
-        let start = |opening: Opening| opening.start(&access, &mut shared, &threads);
+        let start = |opening: Opening| opening.start(&access, &mut shared, served.as_mut(), &threads);
         let cameras = openings.into_iter().map(start).collect::<Result<_>>()?;
-        Ok(Self { cameras, _threads: threads, _shared: shared })
+        let http = listener.zip(served).map(|(listener, served)| listener.serve(served, &threads)).transpose()?;
+        Ok(Self { cameras, _http: http, _threads: threads, _shared: shared })
     }
 
     pub fn cameras(&self) -> &[Arc<Camera>] {

@@ -3,12 +3,14 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use super::control::Served;
 use super::handle::Camera;
 use super::source::Capture;
 use super::steady::Steady;
 use super::threads::Threads;
 use super::wiring::{Fan, Marker, Wiring};
 use super::{Access, CameraConfig, Result, output};
+use crate::media::Orientation;
 
 /// How long an input that is slow to open may keep back the outputs, which would like to know its size.
 const OPENING: Duration = Duration::from_secs(2);
@@ -40,12 +42,21 @@ impl<'a> Opening<'a> {
         Ok(openings)
     }
 
-    pub fn start(self, access: &Access, shared: &mut output::Shared, threads: &Threads) -> Result<Arc<Camera>> {
+    pub fn start(
+        self,
+        access: &Access,
+        shared: &mut output::Shared,
+        served: Option<&mut Vec<Served>>,
+        threads: &Threads,
+    ) -> Result<Arc<Camera>> {
         let Self { config, first, camera, capture } = self;
         let stream = capture.expected()?;
         let (raw, stabilized) = (Fan::default(), Fan::default());
         let mut wiring = Wiring { camera: &camera, stream: &stream, first, access, spawner: threads, raw, stabilized };
         config.output.start(&mut wiring, shared)?;
+        if let Some(served) = served {
+            served.push(Served::start(&mut wiring, Orientation::UPRIGHT.matrix())?);
+        }
         let Wiring { raw, stabilized, .. } = wiring;
 
         let held = raw.held() + Steady::HELD;

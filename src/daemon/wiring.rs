@@ -1,6 +1,8 @@
 //! How a camera's pictures reach its outputs.
 
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use serde::Deserialize;
@@ -82,29 +84,64 @@ impl Tap {
     }
 }
 
+/// The end of a ring that is no output: nothing is counted for it, and while it is shut nothing is sent.
+pub struct Peek {
+    is_open: Arc<AtomicBool>,
+    frames: ring::Receiver<Arc<Frame>>,
+}
+
+impl Peek {
+    pub fn open(&self, is_open: bool) {
+        if self.is_open.load(Relaxed) != is_open {
+            // What is left from before would be stale.
+            self.receive(Duration::ZERO, &Stop::default());
+            self.is_open.store(is_open, Relaxed);
+        }
+    }
+
+    /// As [`Tap::receive`].
+    pub fn receive(&self, deadline: Duration, stop: &Stop) -> Option<Arc<Frame>> {
+        self.frames.receive(deadline, stop)
+    }
+}
+
 /// The rings to all outputs of one picture.
 #[derive(Default)]
-pub struct Fan(Vec<(ring::Sender<Parcel>, Arc<OutputCounts>)>);
+pub struct Fan {
+    taps: Vec<(ring::Sender<Parcel>, Arc<OutputCounts>)>,
+    peeks: Vec<(ring::Sender<Arc<Frame>>, Arc<AtomicBool>)>,
+}
 
 impl Fan {
     pub fn tap(&mut self, camera: &Arc<Camera>, name: String, picture: Picture) -> Tap {
         let counts = Arc::new(OutputCounts { name, ..OutputCounts::default() });
         let (sender, parcels) = ring::ring(ring::LIVE);
-        self.0.push((sender, counts.clone()));
+        self.taps.push((sender, counts.clone()));
         camera.state().outputs.push(counts.clone());
         Tap { camera: camera.clone(), counts, picture, parcels }
+    }
+
+    pub fn peek(&mut self) -> Peek {
+        let ((sender, frames), is_open) = (ring::ring(ring::LIVE), Arc::<AtomicBool>::default());
+        self.peeks.push((sender, is_open.clone()));
+        Peek { is_open, frames }
+    }
+
+    fn open_peeks(&self) -> impl Iterator<Item = &ring::Sender<Arc<Frame>>> {
+        self.peeks.iter().filter(|(_, is_open)| is_open.load(Relaxed)).map(|(ring, _)| ring)
     }
 
     /// The most frames that the outputs can hold: each a full ring and one in hand. With a pool that is larger, a
     /// stuck output can't starve the rest.
     pub fn held(&self) -> usize {
-        self.0.len() * (1 + ring::LIVE)
+        (self.taps.len() + self.peeks.len()) * (1 + ring::LIVE)
     }
 
     pub fn send(&self, frame: &Arc<Frame>, ready: Duration) {
-        for (ring, counts) in &self.0 {
+        for (ring, counts) in &self.taps {
             counts.dropped.add(ring.send(Parcel { frame: frame.clone(), ready }));
         }
+        self.open_peeks().for_each(|ring| _ = ring.send(frame.clone()));
     }
 }
 
@@ -120,7 +157,10 @@ impl Marker {
     }
 
     pub fn send(&mut self, shot: &Shot, badge: Option<&str>) {
-        if self.fan.0.is_empty() || shot.badge.or(badge).is_none() {
+        if self.fan.taps.is_empty() && self.fan.open_peeks().next().is_none() {
+            return;
+        }
+        if shot.badge.or(badge).is_none() {
             return self.fan.send(&shot.frame, shot.arrival);
         }
         let copy = self

@@ -11,7 +11,7 @@ use crate::daemon::output::Outputs;
 use crate::daemon::source::{Input, Wish};
 use crate::daemon::{Error, Result};
 use crate::models::Models;
-use crate::{BackendKind, Settings};
+use crate::{BackendKind, Mask, Mode, Settings};
 
 #[derive(Clone, Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -28,6 +28,12 @@ pub struct CameraConfig {
     lookahead: Option<usize>,
     #[serde(default, deserialize_with = "smoothing")]
     smoothing: Option<f64>,
+    #[serde(default, deserialize_with = "choice")]
+    mode: Option<Mode>,
+    #[serde(default, deserialize_with = "zoom")]
+    zoom: Option<f64>,
+    #[serde(default, deserialize_with = "masks")]
+    masks: Option<Vec<Mask>>,
     #[serde(default, deserialize_with = "choice")]
     backend: Option<BackendKind>,
     models: Option<PathBuf>,
@@ -49,6 +55,9 @@ impl CameraConfig {
             crop: None,
             lookahead: None,
             smoothing: None,
+            mode: None,
+            zoom: None,
+            masks: None,
             backend: None,
             models: None,
             base: settings,
@@ -62,6 +71,9 @@ impl CameraConfig {
             crop: self.crop.unwrap_or(base.crop),
             lookahead: self.lookahead.unwrap_or(base.lookahead),
             smoothing: self.smoothing.unwrap_or(base.smoothing),
+            mode: self.mode.unwrap_or(base.mode),
+            zoom: self.zoom.unwrap_or(base.zoom),
+            masks: self.masks.clone().unwrap_or(base.masks),
             backend: self.backend.unwrap_or(base.backend),
             models: self.models.as_deref().map(Models::load).transpose()?.unwrap_or(base.models),
             ..base
@@ -94,12 +106,13 @@ macro_rules! settings {
     ($($name:ident: $type:ty),*) => {$(
         fn $name<'de, D: Deserializer<'de>>(from: D) -> Result<Option<$type>, D::Error> {
             let $name = <$type>::deserialize(from)?;
-            Settings { $name, ..Settings::default() }.check().map_err(D::Error::custom)?;
-            Ok(Some($name))
+            let settings = Settings { $name, ..Settings::default() };
+            settings.check().map_err(D::Error::custom)?;
+            Ok(Some(settings.$name))
         }
     )*};
 }
-settings!(crop: f64, lookahead: usize, smoothing: f64);
+settings!(crop: f64, lookahead: usize, smoothing: f64, zoom: f64, masks: Vec<Mask>);
 
 /// One of the words that the flag of the same name takes.
 fn choice<'de, D: Deserializer<'de>, T: ValueEnum>(from: D) -> Result<Option<T>, D::Error> {

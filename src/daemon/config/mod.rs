@@ -11,6 +11,7 @@ use std::path::PathBuf;
 use serde::Deserialize;
 
 pub use self::camera::CameraConfig;
+use super::control::HttpConfig;
 use super::output::Outputs;
 use super::{Access, Credentials, Error, Result};
 
@@ -24,6 +25,8 @@ pub struct Config {
     /// Serve beyond loopback with no password.
     #[serde(default)]
     pub anonymous: bool,
+    /// The page, the API and the metrics.
+    pub http: Option<HttpConfig>,
     #[serde(default, rename = "camera")]
     pub cameras: Vec<CameraConfig>,
 }
@@ -39,6 +42,7 @@ impl Config {
             (None, true) => Access::Anonymous,
             (None, false) => Access::Local,
         };
+        self.http.iter().try_for_each(|http| access.check(http.address.0))?;
         let count = self.cameras.len();
         if !(1..=MAX_CAMERAS).contains(&count) {
             return Err(Error::Config(format!("there are {count} [[camera]] tables, but must be 1 to {MAX_CAMERAS}")));

@@ -170,8 +170,12 @@ impl Camera {
 
     /// Starts or stops every recording output. A start begins a new segment.
     pub fn set_recording(&self, on: bool) -> Result<()> {
-        let is_record = |target: &Target| matches!(target, Target::Record(_));
-        self.each_output("record", is_record, |handle| handle.wants_recording.store(on, Relaxed))
+        self.each_recorder(|handle| handle.wants_recording.store(on, Relaxed))
+    }
+
+    /// Fails if there is none.
+    pub(in crate::daemon) fn each_recorder(&self, change: impl Fn(&OutputHandle)) -> Result<()> {
+        self.each_output("record", |target| matches!(target, Target::Record(_)), change)
     }
 
     fn each_output(&self, kind: &str, is_meant: fn(&Target) -> bool, change: impl Fn(&OutputHandle)) -> Result<()> {

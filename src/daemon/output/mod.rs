@@ -22,9 +22,11 @@ pub use self::access::{Access, Credentials};
 #[cfg(feature = "gstreamer")]
 pub use self::coded::working_encoder;
 pub use self::config::*;
+pub(super) use self::convert::Converter;
 use self::feed::Feed;
 pub use self::handle::{OutputHandle, OutputStatus, Target};
 use self::loopback::Loopback;
+pub(super) use self::scale::{Scaler, fit};
 use super::error::Result;
 use super::wiring::{Picture, Tap, Wiring};
 

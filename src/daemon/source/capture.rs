@@ -25,6 +25,8 @@ const USUAL: ((usize, usize), f64) = ((1280, 720), 30.0);
 #[derive(Clone)]
 pub struct Shot {
     pub frame: Arc<Frame>,
+    /// How many good frames the input gave before it.
+    pub sequence: u64,
     /// When the capture thread had finished with it.
     pub arrival: Duration,
     /// The label of a picture that is not live.
@@ -151,10 +153,11 @@ impl Capture {
             return Ok(None);
         }
         self.last_frame = arrival;
+        let sequence = self.camera.counts.captured.get();
         self.camera.counts.captured.add(1);
         self.show(Signal::Live);
         self.health.works();
-        Ok(Some(Shot { frame, arrival, badge }))
+        Ok(Some(Shot { frame, sequence, arrival, badge }))
     }
 
     fn lose(&mut self, error: Error) {

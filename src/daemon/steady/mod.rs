@@ -125,6 +125,7 @@ impl Steady {
             return self.camera.counts.skipped.add(self.shots.send(shot.clone()));
         }
         self.promise.passed.store(shot.frame.time.as_nanos() as u64, SeqCst);
+        self.camera.live.publish(shot.sequence, &shot.frame, None, shot.arrival);
         self.bypass.send(shot, Some(UNSTABILIZED));
         self.camera.counts.unstabilized.add(1);
 

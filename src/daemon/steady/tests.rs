@@ -1,6 +1,7 @@
 use super::worker::{Outcome, RETRY};
 use super::*;
 use crate::daemon::clock::Stop;
+use crate::daemon::control::Change;
 use crate::daemon::threads::Threads;
 use crate::daemon::wiring::Picture;
 use crate::{Frame, PixelFormat, Settings};
@@ -13,7 +14,7 @@ fn shot(layout: Layout, millis: u64) -> Shot {
     let mut frame = Frame::new(layout);
     frame.bytes_mut().fill(99);
     frame.time = Duration::from_millis(millis);
-    Shot { arrival: frame.time, frame: frame.into(), badge: None }
+    Shot { sequence: 0, arrival: frame.time, frame: frame.into(), badge: None }
 }
 
 fn camera(settings: Settings) -> Arc<Camera> {
@@ -42,7 +43,7 @@ fn a_failed_stabilizer_is_retried_at_once_and_then_after_a_while() {
         assert!(outcome == Outcome::Unstabilized && is_labelled(&frame));
     }
     assert!(camera.faults()[0].contains("crop is 9"));
-    camera.tune(|settings| settings.crop = 0.9).unwrap();
+    camera.apply(&Change { crop: Some(0.9), ..Change::default() }).unwrap();
     let retry = 40 + RETRY.as_millis() as u64;
     assert_eq!(step(&mut worker, layout(), retry - 1).0, Outcome::Unstabilized);
     assert_eq!(step(&mut worker, layout(), retry).0, Outcome::Stabilized);

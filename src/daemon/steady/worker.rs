@@ -9,7 +9,7 @@ use crossbeam_channel::Sender;
 use super::{Promise, UNSTABILIZED};
 use crate::daemon::clock::{Stop, now};
 use crate::daemon::error::guarded;
-use crate::daemon::handle::{Camera, Command};
+use crate::daemon::handle::Camera;
 use crate::daemon::health::Health;
 use crate::daemon::pool::Pool;
 use crate::daemon::source::Shot;
@@ -75,12 +75,13 @@ impl Worker {
     pub fn run(mut self, layout: Layout, report: &Sender<Result<()>>, shots: &ring::Receiver<Shot>, stop: &Stop) {
         let _ = report.send(self.build(layout));
         let mut pool = Pool::empty(1 + self.fan.held());
+        // Of the last frames, by capture time: look-ahead gives back an earlier frame than it takes.
+        let mut sequences = [(Duration::ZERO, 0); 1 + Settings::MAX_LOOKAHEAD];
         while !self.promise.dismissed.load(SeqCst)
             && let Some(shot) = shots.receive(Duration::MAX, stop)
         {
-            while let Ok(command) = self.camera.commands.1.try_recv() {
-                self.obey(command);
-            }
+            sequences.rotate_right(1);
+            sequences[0] = (shot.frame.time, shot.sequence);
             let begun = now();
             let filled = pool.fitted(shot.frame.layout()).fill(|output| self.step(&shot, output, begun));
             let (counts, took) = (&self.camera.counts, now() - begun);
@@ -91,6 +92,9 @@ impl Worker {
             if outcome == Outcome::Withheld || frame.time.as_nanos() <= self.promise.passed.load(SeqCst).into() {
                 continue;
             }
+            let (_, sequence) = *sequences.iter().find(|(time, _)| *time == frame.time).unwrap_or(&sequences[0]);
+            let stabilizer = self.stabilizer.as_ref().filter(|_| outcome == Outcome::Stabilized);
+            self.camera.live.publish(sequence, &frame, stabilizer.map(|(stabilizer, _)| stabilizer), begun + took);
             self.fan.send(&frame, shot.arrival + took);
             if outcome == Outcome::Stabilized {
                 counts.stabilized.add(1);
@@ -98,12 +102,6 @@ impl Worker {
             } else {
                 counts.unstabilized.add(1);
             }
-        }
-    }
-
-    fn obey(&mut self, command: Command) {
-        match command {
-            Command::Tune => self.stabilizer = None,
         }
     }
 
@@ -169,6 +167,7 @@ impl Worker {
         // The stabilizer moves into the guard, so that a broken one is also dropped there.
         let pushed = guarded(|| {
             [input, output].into_iter().for_each(|frame| stabilizer.pin(frame));
+            self.camera.brief(&mut stabilizer)?;
             Ok((stabilizer.push(input, output)?, stabilizer))
         });
         let in_time = self.promise.fulfil();
