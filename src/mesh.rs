@@ -90,8 +90,10 @@ impl Warp {
     /// The cells' images tile what is shown, so this walks from a guess to the one that holds the point, and inverts
     /// its homography.
     pub fn to_output(&self, point: SensorPoint) -> Option<OutputPoint> {
-        // The share of a cell by which rounding may put a point beyond its edge.
-        const SLACK: f64 = 1e-3;
+        // Shares of a cell by which rounding may move a point that lies on a seam, which belongs to the cell after it,
+        // or on the picture's edge.
+        const SEAM: f64 = 5e-5;
+        const EDGE: f64 = 2e-3;
         let look = |x, y| Vector2::from(self.to_sensor(OutputPoint([x, y])).0);
         let axes = Matrix2::from_columns(&[look(1.0, 0.5) - look(0.0, 0.5), look(0.5, 1.0) - look(0.5, 0.0)]);
         let guess = (axes.try_inverse()? * (Vector2::from(point.0) - look(0.5, 0.5))).add_scalar(0.5);
@@ -102,16 +104,16 @@ impl Warp {
             let inverse = Matrix3::new(a, b, c, d, e, f, g, h, 1.0).try_inverse()?;
             let place = inverse * Vector3::new(point.0[0], point.0[1], 1.0);
             // Compared before the division, which changes signs far from the cell.
-            let steps = [0, 1].map(|axis| {
-                isize::from(place[axis] > (1.0 + SLACK) * place.z) - isize::from(place[axis] < -SLACK * place.z)
+            let next = [0, 1].map(|axis| {
+                let step = isize::from(place[axis] > (1.0 - SEAM) * place.z)
+                    - isize::from(place[axis] < -2.0 * SEAM * place.z);
+                cell[axis].saturating_add_signed(step).min(counts[axis] - 1)
             });
-            if steps == [0, 0] {
-                let shares = [0, 1].map(|axis| (cell[axis] as f64 + place[axis] / place.z) / counts[axis] as f64);
-                return (place.z > 0.0).then_some(OutputPoint(shares));
-            }
-            let next = [0, 1].map(|axis| cell[axis].saturating_add_signed(steps[axis]).min(counts[axis] - 1));
             if std::mem::replace(&mut cell, next) == next {
-                break;
+                let within = [0, 1].map(|axis| place[axis] / place.z);
+                let is_shown = place.z > 0.0 && within.iter().all(|share| (-EDGE..=1.0 + EDGE).contains(share));
+                return is_shown
+                    .then(|| OutputPoint([0, 1].map(|axis| (cell[axis] as f64 + within[axis]) / counts[axis] as f64)));
             }
         }
         None

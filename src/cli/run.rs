@@ -4,9 +4,9 @@ use std::path::PathBuf;
 
 use anyhow::Context;
 use evenkeel::daemon::config::values::Size;
+use evenkeel::daemon::control::{HostName, HttpConfig};
 use evenkeel::daemon::{self, CameraConfig, Config, Input, Request};
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM, SIGUSR1};
-use evenkeel::daemon::control::{HostName, HttpConfig};
 use signal_hook::iterator::Signals;
 
 use super::options::StabilizerOptions;
