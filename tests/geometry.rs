@@ -55,10 +55,10 @@ fn stabilize(folder: &Path, [input, output, geometry]: [&str; 3]) -> Command {
     command
 }
 
-/// How far from where `map` says the 9x9 pixels around an output pixel were really taken, by least squares.
+/// How far from where `map` says the 15x15 pixels around an output pixel were really taken, by least squares.
 fn miss(steady: &Frame, index: u64, [x, y]: [usize; 2], map: impl Fn([f64; 2]) -> [f64; 2]) -> Point {
     let (mut normal, mut sum) = (Matrix2::zeros(), Point::zeros());
-    for (x, y) in (x - 4..=x + 4).flat_map(|x| (y - 4..=y + 4).map(move |y| (x, y))) {
+    for (x, y) in (x - 7..=x + 7).flat_map(|x| (y - 7..=y + 7).map(move |y| (x, y))) {
         let at = Point::from(map([x as f64, y as f64]));
         let slope = |along: Point| (light(index, at + along * 0.01) - light(index, at - along * 0.01)) / 0.02;
         let slope = Point::new(slope(Point::x()), slope(Point::y()));
@@ -97,7 +97,7 @@ fn worst_errors(folder: &Path) -> [f64; 4] {
         assert!(geometry.time.abs_diff(RATE.time_of(index)) < Duration::from_millis(1));
         trust = geometry.confidence.max(trust);
         let homography = Matrix3::from_fn(|row, column| line["homography"][row][column].as_f64().unwrap());
-        for pixel in (4..width - 4).step_by(13).flat_map(|x| (4..height - 4).step_by(11).map(move |y| [x, y])) {
+        for pixel in (7..width - 7).step_by(13).flat_map(|x| (7..height - 7).step_by(11).map(move |y| [x, y])) {
             let (at, missed) = (pixel.map(|at| at as f64), miss(steady, index, pixel, |at| geometry.to_sensor(at)));
             let source = Point::from(geometry.to_sensor(at)) + missed;
             // Neighbouring cells slide a little along their seam, and the measurement's noise must not cross it.
@@ -263,8 +263,10 @@ fn the_detector_s_box_lands_on_the_target() {
     let mut found = 0;
     let check = |index, _, sensor: [f64; 4]| {
         let at = corner(index);
-        let wanted = [at.x, at.y, at.x + 20.0, at.y + 20.0];
-        assert!(sensor.iter().zip(wanted).all(|(side, wanted)| (side - wanted).abs() < 1.5), "{sensor:?} {wanted:?}");
+        // The warp shears the target, so the box around its box is a little larger.
+        let spare = [at.x - sensor[0], at.y - sensor[1], sensor[2] - at.x - 20.0, sensor[3] - at.y - 20.0];
+        assert!(spare.iter().all(|spare| (-1.5..4.0).contains(spare)), "{spare:?}");
+        assert!((spare[0] - spare[2]).hypot(spare[1] - spare[3]) / 2.0 < 1.0, "{spare:?}");
         found += 1;
     };
     detector_box::track(&folder.path().join("out.y4m"), &folder.path().join("out.jsonl"), check).unwrap();

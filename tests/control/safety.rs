@@ -3,6 +3,7 @@
 use std::fs;
 use std::io::{ErrorKind, Read, Write};
 use std::net::TcpStream;
+use std::os::unix::fs::PermissionsExt;
 
 use crate::common::daemon::{LIMIT, eventually};
 use crate::common::{evenkeel, fail, succeed};
@@ -38,6 +39,7 @@ fn with_credentials_every_path_needs_them() {
     let folder = footage();
     fs::write(folder.path().join("login"), "pilot:tail wínd:9\n").unwrap();
     fs::write(folder.path().join("wrong"), "pilot:tail\n").unwrap();
+    fs::set_permissions(folder.path().join("wrong"), PermissionsExt::from_mode(0o600)).unwrap();
     let station = Station::in_folder(folder, "--http 0 --backend cpu --input in.y4m --credentials-file login");
     PATHS.iter().for_each(|path| assert_eq!(station.ask(path, &[]).0, 401, "{path}"));
     fail(&mut station.ctl("zoom 2"), "--credentials-file");
