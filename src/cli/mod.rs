@@ -5,6 +5,7 @@ mod ctl;
 mod eval;
 mod flow;
 mod gpu_check;
+mod manual;
 mod options;
 mod run;
 mod run_outputs;
@@ -16,7 +17,7 @@ mod terminal;
 use std::process::ExitCode;
 
 use clap::error::ErrorKind;
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 
 /// The exit status for a command line that cannot be parsed.
 const USAGE: u8 = 2;
@@ -46,6 +47,10 @@ enum Command {
     Ctl(ctl::Args),
     /// Compare the GPU back ends with the CPU on this machine, and time them
     GpuCheck(gpu_check::Args),
+    /// Print the completions for a shell
+    Completions(manual::CompletionArgs),
+    /// Print the man page
+    Manual,
 }
 
 fn run(command: Command) -> anyhow::Result<()> {
@@ -58,11 +63,17 @@ fn run(command: Command) -> anyhow::Result<()> {
         Command::Bench(args) => bench::run(args),
         Command::Ctl(args) => ctl::run(args),
         Command::GpuCheck(args) => gpu_check::run(args),
+        Command::Completions(args) => manual::completions(args, command_line()),
+        Command::Manual => manual::page(command_line()),
     }
 }
 
+fn command_line() -> clap::Command {
+    manual::with_examples(Cli::command())
+}
+
 pub fn main() -> ExitCode {
-    let command = match Cli::try_parse() {
+    let command = match command_line().try_get_matches().and_then(|matches| Cli::from_arg_matches(&matches)) {
         Ok(cli) => cli.command,
         Err(help) if !help.use_stderr() || help.kind() == ErrorKind::DisplayHelpOnMissingArgumentOrSubcommand => {
             help.exit()

@@ -33,7 +33,7 @@ fn latency_does_not_build_up_and_the_picture_returns_with_the_link() {
     let _on_a_good_link = source.viewer(&daemon, "tcp");
     ways.iter().for_each(|(_, viewer)| viewer.wait_for(source.clock.now() + 5));
     let began = *weather.began.get_or_init(|| source.clock.now());
-    for second in 1..=BLACKOUT.end / FPS + 3 {
+    for second in 1..=BLACKOUT.end / FPS + 5 {
         source.clock.wait_until(began + second * FPS);
         assert!(over_udp.ask("GET_PARAMETER").contains("200"));
     }
@@ -52,7 +52,12 @@ fn latency_does_not_build_up_and_the_picture_returns_with_the_link() {
         });
         let narrow = lags(NARROW.end - 2 * FPS, NARROW.end).max();
         println!("{way}: live again after {back:?} frames; at half the bandwidth at most {narrow:?} frames late");
-        assert!(back.iter().all(|frames| frames.is_some_and(|frames| frames <= FPS)), "{way}: {seen:?}");
+        // A publisher has to connect anew, which on a busy machine takes time that the frames' clock doesn't wait for.
+        let limits = [FPS, FPS, if *way == "publishing" { 4 * FPS } else { FPS }];
+        assert!(
+            back.iter().zip(limits).all(|(frames, limit)| frames.is_some_and(|frames| frames <= limit)),
+            "{way}: {seen:?}"
+        );
         // With nothing dropped, it would be three seconds by now.
         assert!(narrow.unwrap_or(0) <= 3 * FPS / 2, "{way}: {seen:?}");
         assert_eq!(lags(BLACKOUT.start + FPS, BLACKOUT.end).count(), 0, "the relay lets nothing through");

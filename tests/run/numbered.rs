@@ -1,6 +1,7 @@
 //! Video whose frames carry their numbers, so that a test can tell what was lost and what is late. The numbers are the
 //! tests' clock: it slows down with the machine.
 
+use std::os::fd::{AsRawFd, RawFd};
 use std::process::ChildStdin;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU32};
@@ -101,6 +102,7 @@ impl Drop for Source {
 
 fn send(pipe: ChildStdin, clock: &Clock, pacers: &Pacers, done: &AtomicBool) -> Option<()> {
     let layout = Layout::packed(PixelFormat::I420, WIDTH, HEIGHT).unwrap();
+    let descriptor = pipe.as_raw_fd();
     let mut writer = Y4mWriter::new(pipe, &Video::new(layout, Ratio::new(FPS as i32, 1).unwrap())).ok()?;
     while !done.load(Relaxed) {
         let is_ahead = || pacers.lock().unwrap().iter().any(|seen| clock.now() >= seen.load(Relaxed) + IN_THE_PIPE);
@@ -109,10 +111,21 @@ fn send(pipe: ChildStdin, clock: &Clock, pacers: &Pacers, done: &AtomicBool) -> 
         while is_ahead() && Instant::now() < deadline {
             thread::sleep(Duration::from_millis(2));
         }
+        // The pipe would hold a second of frames.
+        while unread(descriptor) > layout.size() && !done.load(Relaxed) {
+            thread::sleep(Duration::from_millis(2));
+        }
         writer.write(&frame(layout, clock.now() + 1)).ok()?;
         clock.0.fetch_add(1, Relaxed);
     }
     None
+}
+
+fn unread(pipe: RawFd) -> usize {
+    let mut bytes = 0_i32;
+    // SAFETY: the request writes one integer.
+    unsafe { libc::ioctl(pipe, libc::FIONREAD, &mut bytes) };
+    bytes as usize
 }
 
 /// A daemon with these outputs beside [`RTSP`], and its source.

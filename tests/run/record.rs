@@ -41,7 +41,8 @@ fn segments_each_play_alone_and_together_miss_no_frame() {
         let (daemon, source) = start(&output(&folder, &settings));
         eventually(|| (segments(&folder).len() >= 4).then_some(()));
         let last = source.clock.now();
-        source.clock.pass(10);
+        // Every output has taken a later frame, or missed it.
+        source.viewer(&daemon, "tcp").wait_for(last + FPS);
         let log = daemon.stop(libc::SIGTERM);
         let mut numbers = Vec::new();
         for (segment, index) in segments(&folder).iter().zip(1..) {

@@ -92,7 +92,7 @@ pub struct OutputStatus {
 
 impl OutputHandle {
     /// Lists a new output with its camera.
-    pub(super) fn register(
+    pub(in crate::daemon) fn register(
         tap: &Tap,
         target: Target,
         picture: Picture,

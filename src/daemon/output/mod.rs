@@ -10,6 +10,7 @@ mod access;
 mod coded;
 mod config;
 mod convert;
+pub(super) mod disk;
 mod feed;
 mod handle;
 mod loopback;

@@ -67,14 +67,18 @@ impl Audience {
         self.wants_keyframe.swap(false, Ordering::Relaxed)
     }
 
-    /// Never waits for a viewer. One that falls behind gets no keyframe of its own, since all would pay for that.
+    /// Never waits for a viewer. One that has fallen behind gets a keyframe of its own only if it is alone, since all
+    /// would pay for that.
     pub fn deliver(&self, picture: &Encoded) {
         let is_keyframe = picture.is_keyframe();
-        for viewer in self.viewers().iter_mut() {
+        let mut viewers = self.viewers();
+        let is_alone = viewers.len() == 1;
+        for viewer in viewers.iter_mut() {
             let Some(queue) = viewer.queue.upgrade() else { continue };
             let backlog = viewer.backlog.load(Ordering::Relaxed);
             viewer.in_step = if viewer.in_step { backlog < self.max_backlog } else { is_keyframe && backlog == 0 };
             if !viewer.in_step {
+                self.wants_keyframe.fetch_or(is_alone && backlog == 0, Ordering::Relaxed);
                 self.counts.withheld.add(viewer.origin.is_some().into());
                 continue;
             }

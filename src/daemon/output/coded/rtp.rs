@@ -1,7 +1,7 @@
 //! Bare RTP over UDP to one peer, as QGroundControl and Mission Planner take it.
 
 use std::io::{self, ErrorKind};
-use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, ToSocketAddrs, UdpSocket};
+use std::net::UdpSocket;
 use std::time::Duration;
 
 use gstreamer as gst;
@@ -47,17 +47,10 @@ impl Courier for Rtp {
 }
 
 impl Rtp {
-    /// A connected socket hears from no one else.
     fn connect(&self) -> io::Result<UdpSocket> {
-        // Ground stations listen on IPv4.
-        let address = (&*self.0.host, self.0.port).to_socket_addrs()?.min_by_key(|address| address.is_ipv6());
-        let address = address.ok_or_else(|| io::Error::other("the name has no address"))?;
-        let any: IpAddr = if address.is_ipv4() { Ipv4Addr::UNSPECIFIED.into() } else { Ipv6Addr::UNSPECIFIED.into() };
-        let socket = UdpSocket::bind((any, 0))?;
-        socket.set_broadcast(true)?;
+        let socket = self.0.connect()?;
         socket.set_write_timeout(Some(Duration::from_millis(500)))?;
         socket::tune_udp(&socket);
-        socket.connect(address)?;
         Ok(socket)
     }
 }

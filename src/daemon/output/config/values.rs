@@ -1,10 +1,10 @@
 //! The values of the outputs' keys. Each is checked as it is read, so that an error has its line.
 
-use std::fmt;
 use std::marker::PhantomData;
-use std::net::SocketAddr;
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, ToSocketAddrs, UdpSocket};
 use std::ops::Deref;
 use std::str::FromStr;
+use std::{fmt, io};
 
 use serde::de::value::{MapAccessDeserializer, SeqAccessDeserializer};
 use serde::{Deserialize, Deserializer, de};
@@ -109,6 +109,20 @@ impl fmt::Display for MountPath {
 pub struct Peer {
     pub host: String,
     pub port: u16,
+}
+
+impl Peer {
+    /// A connected socket, which hears from no one else.
+    pub(in crate::daemon) fn connect(&self) -> io::Result<UdpSocket> {
+        // Ground stations listen on IPv4.
+        let address = (&*self.host, self.port).to_socket_addrs()?.min_by_key(|address| address.is_ipv6());
+        let address = address.ok_or_else(|| io::Error::other("the name has no address"))?;
+        let any: IpAddr = if address.is_ipv4() { Ipv4Addr::UNSPECIFIED.into() } else { Ipv6Addr::UNSPECIFIED.into() };
+        let socket = UdpSocket::bind((any, 0))?;
+        socket.set_broadcast(true)?;
+        socket.connect(address)?;
+        Ok(socket)
+    }
 }
 
 impl FromStr for Peer {

@@ -4,14 +4,13 @@
 //! counts towards the quota or is ever deleted, so a stranger's file is safe, and so is a segment that was renamed.
 
 use std::collections::VecDeque;
-use std::ffi::CString;
 use std::fs::{self, File};
 use std::io::{self, Read, Write};
-use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use super::syncer::Syncer;
+use crate::daemon::output::disk;
 
 const PACKET: usize = 188;
 /// Recording begins only with this much room, or a nearly full disk would collect scraps.
@@ -35,7 +34,8 @@ pub struct Folder {
 impl Folder {
     pub fn open(path: &Path, stem: &str, quota: u64) -> io::Result<Self> {
         fs::create_dir_all(path)?;
-        if room(path)? < LEAST_ROOM {
+        let space = disk::space(path)?;
+        if space.total > 0 && space.free < LEAST_ROOM {
             return Err(io::Error::from_raw_os_error(libc::ENOSPC));
         }
         let (path, stem, finished, syncer) = (path.into(), stem.into(), VecDeque::new(), Syncer::new()?);
@@ -143,19 +143,6 @@ impl Folder {
             && File::open(path).and_then(|mut file| file.read_exact(&mut start)).is_ok()
             && start[..] == self.mark(number)
     }
-}
-
-/// The bytes that are free on a folder's file system.
-fn room(folder: &Path) -> io::Result<u64> {
-    let path = CString::new(folder.as_os_str().as_bytes())?;
-    // SAFETY: the structure is plain integers.
-    let mut about: libc::statvfs = unsafe { std::mem::zeroed() };
-    // SAFETY: the path ends in a zero, and `about` is a valid place to write to.
-    if unsafe { libc::statvfs(path.as_ptr(), &mut about) } != 0 {
-        return Err(io::Error::last_os_error());
-    }
-    // Some network file systems report no size at all.
-    Ok(if about.f_blocks == 0 { u64::MAX } else { about.f_bavail.saturating_mul(about.f_frsize) })
 }
 
 #[cfg(test)]
