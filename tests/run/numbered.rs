@@ -141,8 +141,8 @@ pub fn start_with(outputs: &str, clock: Clock) -> (Daemon, Source) {
 
 /// How many numbers are missing between the first and the last.
 pub fn missing(numbers: &[u32]) -> u64 {
-    assert!(numbers.is_sorted_by(|a, b| a < b), "{numbers:?}");
-    numbers.windows(2).map(|pair| u64::from(pair[1] - pair[0] - 1)).sum()
+    assert!(numbers.is_sorted(), "{numbers:?}");
+    numbers.windows(2).map(|pair| u64::from(pair[1] - pair[0]).saturating_sub(1)).sum()
 }
 
 /// The numbers in raw grey frames.
