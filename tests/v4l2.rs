@@ -6,9 +6,8 @@
 mod common;
 
 use std::fs;
-use std::path::Path;
-use std::process::Command;
 
+use common::rig::{boot, guest};
 use common::{count, ffmpeg, succeed};
 
 const WIDTH: usize = 320;
@@ -30,8 +29,6 @@ fn difference(shown: &[u8], bars: &[u8], crop: f64) -> f64 {
 
 #[test]
 fn a_camera_reaches_a_loopback_reader_through_restarts_and_faults() {
-    let root = Path::new(env!("CARGO_MANIFEST_DIR"));
-    assert!(root.join("build/rig/ready").exists(), "this test needs the rig: run `make rig`, or `make test`");
     let folder = tempfile::tempdir().unwrap();
     let bars = [
         ("bars.MJPG", "-pix_fmt yuvj422p -q:v 2 -f mjpeg"),
@@ -42,21 +39,23 @@ fn a_camera_reaches_a_loopback_reader_through_restarts_and_faults() {
         let source = "-f lavfi -i pal75bars=s=320x180 -frames:v 1".split(' ');
         succeed(ffmpeg().args(source).args(flags.split(' ')).arg(folder.path().join(name)));
     }
-    let mut guest = Command::new(root.join("tests/rig/boot.sh"));
-    let guest = guest.arg(folder.path()).arg(root.join("tests/rig/cameras.sh")).arg(env!("CARGO_BIN_EXE_evenkeel"));
-    let guest = guest.output().unwrap();
-    println!("{}{}", String::from_utf8_lossy(&guest.stdout), String::from_utf8_lossy(&guest.stderr));
-    assert!(guest.status.success(), "the guest ended with {}", guest.status);
+    // A frame of the right length, with a stretch of its scan overwritten as by a lost packet.
+    let mut corrupt = fs::read(folder.path().join("bars.MJPG")).unwrap();
+    let middle = corrupt.len() * 2 / 3;
+    corrupt[middle..middle + 64].fill(0xff);
+    fs::write(folder.path().join("corrupt.MJPG"), corrupt).unwrap();
+    boot(&mut guest("cameras.sh", folder.path()), 0);
 
     let frame = |name: &str| fs::read(folder.path().join(format!("{name}.yuyv"))).unwrap();
     let log = |name: &str| fs::read_to_string(folder.path().join(format!("{name}.log"))).unwrap();
 
-    // The picture is the camera's, cropped, and in limited-range BT.601 whatever the camera sent.
-    let from_vivid = ["first", "second", "replugged", "recoloured"].map(|name| (name, "camera"));
+    // The picture is the camera's, cropped if it is stabilized, and in limited-range BT.601 whatever the camera sent.
+    let from_vivid = ["stabilized", "first", "second", "replugged", "recoloured"].map(|name| (name, "camera"));
     for (name, source) in from_vivid.into_iter().chain([("MJPG", "bars"), ("UYVY", "bars")]) {
         let [cropped, whole] = [0.9, 1.0].map(|crop| difference(&frame(name), &frame(source), crop));
         println!("{name}: {cropped:.2} levels from the cropped source, {whole:.2} from the whole");
-        assert!(cropped < 2.0 && whole > 5.0, "{name}");
+        let (near, far) = if name == "stabilized" { (cropped, whole) } else { (whole, cropped) };
+        assert!(near < 2.0 && far > 5.0, "{name}");
     }
     assert!(frame("first") != frame("second"), "the camera's counters should move");
     assert_eq!(frame("ffmpeg").len(), 2 * WIDTH * HEIGHT);
@@ -69,12 +68,14 @@ fn a_camera_reaches_a_loopback_reader_through_restarts_and_faults() {
     }
 
     let said = [
-        ("no-such-mode", "it cannot give 322x180; it has 320x180 at 1, "),
+        ("no-such-mode", "it cannot give 322x180; it has "),
+        ("no-such-mode", ": 320x180 at 1, "),
         ("not-a-loopback", "is it a v4l2loopback device?"),
         ("busy", "another program is using it"),
         ("second-writer", "another evenkeel is writing to it"),
         ("other-size", "it stays at 320x180 YUYV, not 640x360 YUYV"),
-        ("first", "320x180 NV12 at 5.00 fps"),
+        ("first", "320x180 NV12 from /dev/video0 at 5.00 fps"),
+        ("first", "320x180 NV12 from /dev/video1 at 5.00 fps"),
         ("first", "input \"/dev/video0\" is back"),
         ("reader", "Video Capture"),
         ("reader", "'YUYV'"),
@@ -86,7 +87,7 @@ fn a_camera_reaches_a_loopback_reader_through_restarts_and_faults() {
     }
     for name in ["first", "restarted", "MJPG", "UYVY"] {
         println!("{}", log(name));
-        assert!(count(&log(name), "loopback.written") > 0 && count(&log(name), "unstabilized") == 0);
+        assert!(count(&log(name), "loopback.written") > 0);
     }
     assert!(count(&log("first"), "outages") > 0);
     assert!(["first", "MJPG", "UYVY"].iter().all(|name| count(&log(name), "damaged") > 0));

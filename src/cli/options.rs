@@ -30,7 +30,7 @@ pub struct StabilizerOptions {
     backend: BackendKind,
     /// CPU threads for stabilizing [default: 2 for each camera of `run`, and otherwise one for each core]
     #[arg(long, value_name = "COUNT", allow_negative_numbers = true)]
-    threads: Option<usize>,
+    pub threads: Option<usize>,
     /// Folder with flow.onnx, mcc.onnx and tst.onnx, in place of the built-in networks
     #[arg(long, value_name = "DIR")]
     models: Option<PathBuf>,

@@ -1,12 +1,14 @@
 //! `evenkeel run`: stabilizes live inputs until it is told to stop.
 
-use std::path::PathBuf;
+use std::path::{self, Path, PathBuf};
+use std::sync::Arc;
 
 use anyhow::Context;
+use evenkeel::Settings;
 use evenkeel::daemon::config::values::Size;
 use evenkeel::daemon::control::{HostName, HttpConfig};
-use evenkeel::daemon::{self, CameraConfig, Config, Input, Request};
-use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM, SIGUSR1};
+use evenkeel::daemon::{self, CameraConfig, Config, Fourcc, Input, Request};
+use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM, SIGUSR1, SIGXFSZ};
 use signal_hook::iterator::Signals;
 
 use super::options::StabilizerOptions;
@@ -30,7 +32,8 @@ pub struct Args {
 
 #[derive(clap::Args)]
 struct Flags {
-    /// A V4L2 camera, a video file to play in a loop, or `sim` for the simulator
+    /// A V4L2 camera (/dev/video0, serial:NUMBER, usb:PORT), csi:0, an rtsp:// URL, gst:PIPELINE, a video file to
+    /// play in a loop, or `sim` for the simulator
     #[arg(long, value_name = "DEVICE|FILE|URL|sim", default_value = "/dev/video0")]
     input: PathBuf,
     /// The camera's or simulator's frame size [default: a camera's best up to 1920x1080]
@@ -45,6 +48,12 @@ struct Flags {
     /// A further name under which clients may reach --http; may be repeated
     #[arg(long, value_name = "NAME", requires = "http")]
     http_host: Vec<HostName>,
+    /// A V4L2 camera's pixel format, such as MJPG or Y16 [default: the cheapest to read]
+    #[arg(long)]
+    format: Option<Fourcc>,
+    /// Degrees to turn the picture clockwise: 0, 90, 180 or 270
+    #[arg(long, value_name = "DEGREES", default_value_t = 0, allow_negative_numbers = true)]
+    rotate: i64,
     /// A file with one line, USER:PASSWORD, that clients must know
     #[arg(long, value_name = "FILE")]
     credentials_file: Option<PathBuf>,
@@ -55,12 +64,15 @@ struct Flags {
 
 pub fn run(args: Args) -> anyhow::Result<()> {
     let from_flags = args.config.is_none().then(|| args.config()).transpose()?.unwrap_or_default();
-    let load = || args.config.as_deref().map_or_else(|| Ok(from_flags.clone()), Config::load);
+    let file = args.config.as_deref().map(enter).transpose()?;
+    let load = || file.as_deref().map_or_else(|| Ok(from_flags.clone()), Config::load);
     if args.check {
         load()?.check()?;
         tracing::info!("the configuration is sound");
         return Ok(());
     }
+    // Caught, a file size limit fails a recording like a full disk, and does not kill.
+    signal_hook::flag::register(SIGXFSZ, Arc::default())?;
     // With flags there is nothing to reload, and a hang-up keeps its usual meaning.
     let watched = [SIGTERM, SIGINT, SIGUSR1].into_iter().chain(args.config.is_some().then_some(SIGHUP));
     let mut signals = Signals::new(watched).context("cannot watch for signals")?;
@@ -74,6 +86,12 @@ pub fn run(args: Args) -> anyhow::Result<()> {
     Ok(daemon::run(load, &requests)?)
 }
 
+/// Goes to a configuration file's folder, so that its paths mean the same wherever it is used. Returns its full path.
+pub fn enter(file: &Path) -> anyhow::Result<PathBuf> {
+    let go = |full: PathBuf| std::env::set_current_dir(full.parent().unwrap_or(&full)).map(|()| full);
+    path::absolute(file).and_then(go).with_context(|| file.display().to_string())
+}
+
 impl Args {
     fn config(&self) -> anyhow::Result<Config> {
         let flags = &self.flags;
@@ -82,9 +100,12 @@ impl Args {
             Some(text) => text.parse().map_err(anyhow::Error::msg).context("--input")?,
             None => Input::at(flags.input.clone()),
         };
-        let mut camera =
-            CameraConfig::new(input, self.stabilizer.settings()?, self.outputs.outputs(flags.http.is_some())?);
+        let threads = self.stabilizer.threads.unwrap_or(CameraConfig::THREADS);
+        let settings = Settings { threads, ..self.stabilizer.settings()? };
+        let mut camera = CameraConfig::new(input, settings, self.outputs.outputs(flags.http.is_some())?);
         (camera.size, camera.fps) = (flags.size, flags.fps.map(TryInto::try_into).transpose()?);
+        (camera.format, camera.rotate) =
+            (flags.format, flags.rotate.try_into().map_err(anyhow::Error::msg).context("--rotate")?);
         let (credentials_file, anonymous) = (flags.credentials_file.clone(), flags.anonymous);
         let address =
             flags.http.as_deref().map(str::parse).transpose().map_err(anyhow::Error::msg).context("--http")?;

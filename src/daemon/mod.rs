@@ -40,7 +40,7 @@ pub use self::latency::{Latency, Percentiles};
 pub use self::output::{Access, Credentials};
 use self::pipeline::Opening;
 pub use self::service::{Request, run};
-pub use self::source::{Input, Stream};
+pub use self::source::{Found, Fourcc, Input, Place, Rotation, Stream, survey};
 use self::threads::Threads;
 pub use self::wiring::Picture;
 

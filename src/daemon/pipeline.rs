@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use super::control::Served;
 use super::handle::Camera;
-use super::source::Capture;
+use super::source::{Capture, Claims};
 use super::steady::Steady;
 use super::threads::Threads;
 use super::wiring::{Fan, Marker, Wiring};
@@ -27,14 +27,15 @@ impl<'a> Opening<'a> {
     /// Opens all inputs at once. One that is absent is waited for later. One that refuses what is asked of it is an
     /// error only if all do, since no camera may take the others down.
     pub fn all(configs: &'a [CameraConfig]) -> Result<Vec<Self>> {
+        let claims = Claims::default();
         let begin = |(index, config): (usize, &'a CameraConfig)| {
             let camera = Arc::new(Camera::new(config.name.as_str(), config.settings()?));
-            Ok(Self { capture: Capture::begin(config, &camera), config, first: index == 0, camera })
+            Ok(Self { capture: Capture::begin(config, &camera, &claims), config, first: index == 0, camera })
         };
         let mut openings = configs.iter().enumerate().map(begin).collect::<Result<Vec<_>>>()?;
         let deadline = Instant::now() + OPENING;
         for opening in &mut openings {
-            opening.capture.settle((configs.len() > 1 || opening.config.input.is_slow()).then_some(deadline));
+            opening.capture.settle((configs.len() > 1 || opening.config.input.needs_gstreamer()).then_some(deadline));
         }
         if openings.iter().all(|opening| opening.capture.is_refused()) {
             openings.iter_mut().try_for_each(|opening| opening.capture.take_refusal())?;
@@ -60,11 +61,14 @@ impl<'a> Opening<'a> {
         let Wiring { raw, stabilized, .. } = wiring;
 
         let held = raw.held() + Steady::HELD;
-        let mut steady = Steady::start(&camera, stream.video.layout, stabilized, threads)?;
+        // A camera that is only passed through leaves the processor to the others.
+        let steadies = stabilized.held() > 0 || raw.held() == 0;
+        let steady = steadies.then(|| Steady::start(&camera, stream.video.layout, stabilized, threads));
+        let mut steady = steady.transpose()?;
         let mut raw = Marker::new(Arc::new(raw));
         threads.spawn("capture", move |stop| {
             capture.run(held, stop, |shot| {
-                steady.offer(&shot);
+                steady.iter_mut().for_each(|steady| steady.offer(&shot));
                 raw.send(&shot, None);
             });
         })?;

@@ -2,17 +2,19 @@
 
 use std::sync::Arc;
 use std::thread;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use crossbeam_channel::{Receiver, RecvTimeoutError, bounded, select};
 use sd_notify::NotifyState;
 
 use super::error::guarded;
-use super::handle::Camera;
+use super::handle::{Camera, Signal};
 use super::{Config, Daemon, Error, Result};
 
 /// How often the pipelines are looked at, unless the watchdog wants it sooner.
 const LOOK: Duration = Duration::from_secs(1);
+/// How long a reload may take to start the pipelines before the watchdog is left to end it.
+const LONGEST_START: Duration = Duration::from_secs(60);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Request {
@@ -61,8 +63,13 @@ fn start(config: &Config, requests: &Receiver<Request>) -> Result<Option<Daemon>
     let ((started, starting), config) = (bounded(1), config.clone());
     let start = move || drop(started.send(guarded(|| Daemon::start(&config))));
     thread::Builder::new().name("start".into()).spawn(start).map_err(Error::Thread)?;
+    let begun = Instant::now();
     loop {
+        if begun.elapsed() < LONGEST_START {
+            notify(NotifyState::Watchdog);
+        }
         select! {
+            default(look()) => {}
             recv(starting) -> daemon => return daemon.map_err(|error| Error::Panic(error.to_string()))?.map(Some),
             recv(requests) -> request => match request {
                 Ok(Request::Stop) | Err(_) => return Ok(None),
@@ -74,7 +81,7 @@ fn start(config: &Config, requests: &Receiver<Request>) -> Result<Option<Daemon>
 
 /// Feeds the watchdog until a stop, or until a reload has found a sound configuration, which it returns.
 fn watch(daemon: &Daemon, load: impl Fn() -> Result<Config>, requests: &Receiver<Request>) -> Result<Option<Config>> {
-    let look = sd_notify::watchdog_enabled().map_or(LOOK, |limit| LOOK.min(limit / 4));
+    let look = look();
     let (mut progress, mut status) = (Progress::new(daemon.cameras()), String::new());
     loop {
         match requests.recv_timeout(look) {
@@ -100,6 +107,10 @@ fn watch(daemon: &Daemon, load: impl Fn() -> Result<Config>, requests: &Receiver
     }
 }
 
+fn look() -> Duration {
+    sd_notify::watchdog_enabled().map_or(LOOK, |limit| LOOK.min(limit / 4))
+}
+
 /// Without systemd there is nobody to tell, and that is no error.
 fn notify(state: NotifyState) {
     let _ = sd_notify::notify(&[state]);
@@ -109,7 +120,10 @@ fn notify(state: NotifyState) {
 fn describe(cameras: &[Arc<Camera>]) -> String {
     let describe = |camera: &Arc<Camera>| match (camera.faults(), camera.backend()) {
         (faults, Some(backend)) if faults.is_empty() => format!("{}: stabilizing on {}", camera.name, backend.name()),
-        (faults, None) if faults.is_empty() => format!("{}: starting", camera.name),
+        (faults, None) if faults.is_empty() => match camera.signal() {
+            Signal::Missing => format!("{}: starting", camera.name),
+            _ => format!("{}: live, not stabilizing", camera.name),
+        },
         (faults, _) => format!("{}: {}", camera.name, faults.join(", ")),
     };
     // A line break would begin another assignment.
@@ -133,7 +147,7 @@ impl<'a> Progress<'a> {
         let mut made = false;
         for (camera, seen) in self.cameras.iter().zip(&mut self.seen) {
             let beats = [camera.capture_pulse.get(), camera.output_pulse.get()];
-            if beats[0] != seen[0] && beats[1] != seen[1] {
+            if beats[0] != seen[0] && (beats[1] != seen[1] || camera.state().outputs.is_empty()) {
                 (*seen, made) = (beats, true);
             }
         }
@@ -145,10 +159,12 @@ impl<'a> Progress<'a> {
 mod tests {
     use super::*;
     use crate::Settings;
+    use crate::daemon::wiring::{Fan, Picture};
 
     #[test]
     fn progress_takes_both_ends_of_one_camera() {
         let cameras = ["a", "b"].map(|name| Arc::new(Camera::new(name, Settings::default())));
+        let _taps = cameras.each_ref().map(|camera| Fan::default().tap(camera, "test".into(), Picture::Raw));
         let mut progress = Progress::new(&cameras);
         cameras[0].capture_pulse.add(1);
         cameras[1].output_pulse.add(1);

@@ -14,7 +14,18 @@ pub use v4l::v4l_sys as sys;
 use v4l::v4l2::vidioc;
 
 pub const CAPTURE: u32 = sys::v4l2_buf_type_V4L2_BUF_TYPE_VIDEO_CAPTURE;
+pub const CAPTURE_PLANES: u32 = sys::v4l2_buf_type_V4L2_BUF_TYPE_VIDEO_CAPTURE_MPLANE;
 pub const OUTPUT: u32 = sys::v4l2_buf_type_V4L2_BUF_TYPE_VIDEO_OUTPUT;
+
+/// Ends the lists of a driver that ignores the index.
+pub const MAX_ENTRIES: u32 = 256;
+
+/// A camera's format, through either interface.
+pub struct Format {
+    pub pixels: sys::v4l2_pix_format,
+    /// One for each part of a buffer.
+    pub strides: Vec<usize>,
+}
 
 /// An open video node. It never blocks.
 pub struct Node {
@@ -74,11 +85,39 @@ impl Node {
         query_buffer: VIDIOC_QUERYBUF(sys::v4l2_buffer);
         queue_buffer: VIDIOC_QBUF(sys::v4l2_buffer);
         dequeue_buffer: VIDIOC_DQBUF(sys::v4l2_buffer);
+        query_control: VIDIOC_QUERY_EXT_CTRL(sys::v4l2_query_ext_ctrl);
+        query_menu: VIDIOC_QUERYMENU(sys::v4l2_querymenu);
+        set_controls: VIDIOC_S_EXT_CTRLS(sys::v4l2_ext_controls);
+        get_parameters: VIDIOC_G_PARM(sys::v4l2_streamparm);
         stream_on: VIDIOC_STREAMON(u32);
     }
 
-    pub fn format(&self, direction: u32) -> io::Result<sys::v4l2_pix_format> {
-        self.get_any_format(|format| format.type_ = direction).map(single_planar)
+    /// The interface through which this node captures, if it does at all.
+    pub fn capture_type(&self) -> u32 {
+        if self.capabilities & sys::V4L2_CAP_VIDEO_CAPTURE_MPLANE != 0 { CAPTURE_PLANES } else { CAPTURE }
+    }
+
+    pub fn capture_format(&self) -> io::Result<Format> {
+        self.get_any_format(|format| format.type_ = self.capture_type()).map(Format::from)
+    }
+
+    /// The driver answers with the nearest that it can do.
+    pub fn set_capture_format(&self, picture: ([u8; 4], usize, usize), field: u32) -> io::Result<Format> {
+        let answer = self.set_any_format(|format| {
+            // Both interfaces begin with these four.
+            let mut pixels = single_planar(*format);
+            (pixels.width, pixels.height) = (picture.1 as u32, picture.2 as u32);
+            (pixels.pixelformat, pixels.field) = (u32::from_le_bytes(picture.0), field);
+            (format.type_, format.fmt.pix) = (self.capture_type(), pixels);
+        });
+        answer.map(Format::from)
+    }
+
+    /// The rate of a camera that has no say in the matter, if it knows it.
+    pub fn capture_rate(&self) -> Option<f64> {
+        let answer = self.get_parameters(|parameters| parameters.type_ = self.capture_type());
+        // SAFETY: every member of the union is plain integers.
+        rate(unsafe { answer.ok()?.parm.capture.timeperframe })
     }
 
     /// Asks for progressive frames, with what `fill` adds. The driver answers with the nearest that it can do.
@@ -113,8 +152,66 @@ impl Node {
     }
 }
 
+impl From<sys::v4l2_format> for Format {
+    fn from(format: sys::v4l2_format) -> Self {
+        let mut pixels = single_planar(format);
+        if format.type_ != CAPTURE_PLANES {
+            return Self { strides: vec![pixels.bytesperline as usize], pixels };
+        }
+        // SAFETY: any bytes are a valid `pix_mp`, and both members of the union in it are a `u8`.
+        let (planar, encoding) = unsafe { (format.fmt.pix_mp, format.fmt.pix_mp.__bindgen_anon_1.ycbcr_enc) };
+        (pixels.colorspace, pixels.quantization) = (planar.colorspace, planar.quantization.into());
+        pixels.__bindgen_anon_1.ycbcr_enc = encoding.into();
+        let parts = planar.plane_fmt.into_iter().take(planar.num_planes.into());
+        Self { strides: parts.map(|part| part.bytesperline as usize).collect(), pixels }
+    }
+}
+
+/// A driver's name for something, which ends at a zero or with its field.
+pub fn text(bytes: &[u8]) -> String {
+    String::from_utf8_lossy(bytes.split(|&byte| byte == 0).next().unwrap_or_default()).into()
+}
+
+/// A driver's buffer, or a part of one, in our memory.
+pub struct Mapping {
+    start: *mut libc::c_void,
+    length: usize,
+}
+
+// SAFETY: the mapping belongs to this value alone, and to no thread in particular.
+unsafe impl Send for Mapping {}
+
+impl Mapping {
+    pub fn new(node: &Node, offset: u32, length: usize) -> io::Result<Self> {
+        let access = libc::PROT_READ | libc::PROT_WRITE;
+        // SAFETY: a new mapping disturbs no memory of ours.
+        let start =
+            unsafe { libc::mmap(std::ptr::null_mut(), length, access, libc::MAP_SHARED, node.fd(), offset.into()) };
+        if start == libc::MAP_FAILED { Err(io::Error::last_os_error()) } else { Ok(Self { start, length }) }
+    }
+
+    /// To be read only while the buffer is not queued.
+    pub fn bytes(&self) -> &[u8] {
+        // SAFETY: the range is mapped for as long as `self` lives.
+        unsafe { std::slice::from_raw_parts(self.start.cast(), self.length) }
+    }
+
+    /// To be written only while the buffer is not queued.
+    pub fn bytes_mut(&mut self) -> &mut [u8] {
+        // SAFETY: the range is mapped for as long as `self` lives.
+        unsafe { std::slice::from_raw_parts_mut(self.start.cast(), self.length) }
+    }
+}
+
+impl Drop for Mapping {
+    fn drop(&mut self) {
+        // SAFETY: this is the range that mmap returned, and no slice of it outlives `self`.
+        unsafe { libc::munmap(self.start, self.length) };
+    }
+}
+
 fn single_planar(format: sys::v4l2_format) -> sys::v4l2_pix_format {
-    // SAFETY: any bytes are a valid `pix`, which is the member that both of our buffer types use.
+    // SAFETY: any bytes are a valid `pix`, whichever member the driver filled.
     unsafe { format.fmt.pix }
 }
 
@@ -135,5 +232,5 @@ pub fn picture(format: &sys::v4l2_pix_format) -> ([u8; 4], usize, usize) {
 }
 
 pub fn describe((fourcc, width, height): ([u8; 4], usize, usize)) -> String {
-    format!("{width}x{height} {}", fourcc.escape_ascii())
+    format!("{width}x{height} {}", fourcc.trim_ascii().escape_ascii())
 }

@@ -18,6 +18,7 @@ mod y4m;
 
 pub use destination::Destination;
 pub use error::{Cause, Error, Result};
+pub(crate) use interlace::{Scan, deinterlace};
 pub use orientation::Orientation;
 pub use reader::Reader;
 pub use sidecar::Sidecar;

@@ -124,6 +124,16 @@ impl Daemon {
         unsafe { libc::kill(self.process.id() as i32, signal) };
     }
 
+    /// One figure from the first camera's counts, as they are now.
+    pub fn count(&self, name: &str) -> u64 {
+        let seen = self.log().len();
+        eventually(|| {
+            self.signal(libc::SIGUSR1);
+            let line = self.log()[seen..].split_once("running: ")?.1.split_once('\n')?.0.to_owned();
+            Some(super::count(&format!("stopped: {line}"), name))
+        })
+    }
+
     pub fn descriptors(&self) -> usize {
         fs::read_dir(format!("/proc/{}/fd", self.process.id())).unwrap().count()
     }

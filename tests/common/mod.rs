@@ -4,6 +4,7 @@
 #![allow(dead_code)]
 
 pub mod daemon;
+pub mod rig;
 
 use std::fs::File;
 use std::path::Path;

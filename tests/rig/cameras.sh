@@ -1,57 +1,23 @@
 #!/bin/bash
 # cameras.sh EVENKEEL: runs in the guest. Takes the daemon through its life with the kernel's test camera and
 # v4l2loopback, and leaves logs and frames in the shared folder for tests/v4l2.rs to judge.
-set -euo pipefail
 evenkeel=$1
+# shellcheck source=guest.sh
+. "$(dirname "$0")/guest.sh"
 camera=/dev/video0 loopback=/dev/video10
 vivid=/sys/bus/platform/drivers/vivid
-trap 'echo "cameras.sh failed at line $LINENO"; tail -n 20 ./*.log' ERR
 
-# Emulation on a busy machine is slow, so nothing is timed: everything is polled for.
-eventually() {
-    local deadline=$((SECONDS + 300))
-    until "$@"; do
-        if ((SECONDS > deadline)) || { [ -n "${daemon:-}" ] && ! kill -0 "$daemon"; }; then
-            echo "gave up on: $*"
-            tail -n 20 ./*.log
-            exit 1
-        fi
-        sleep 0.3
-    done
-}
-
-start() { # NAME FLAGS...
+# Emulated, the networks take seconds over a frame. So most of this looks at the raw picture, which needs none.
+start() { # NAME PICTURE INPUT KEYS...
     log=$1.log
     echo "$SECONDS s: $1"
-    "$evenkeel" run --loopback $loopback "${@:2}" 2>"$log" &
+    printf '%s\n' '[[camera]]' "backend = 'cpu'" "input = '$3'" "${@:4}" \
+        '[camera.output.loopback]' "device = '$loopback'" "picture = '$2'" >"$1.toml"
+    "$evenkeel" run --config "$1.toml" 2>"$log" &
     daemon=$!
     eventually grep -qs writing "$log"
 }
 
-stop() {
-    local pid=$daemon
-    daemon=
-    kill -TERM "$pid"
-    wait "$pid"
-}
-
-refused() { # NAME FLAGS...
-    local status=0
-    timeout 300 "$evenkeel" run "${@:2}" 2>"$1.log" || status=$?
-    [ $status = 1 ]
-}
-
-# v4l2-ctl reports success whatever happens, so the file is what counts.
-grab() { # DEVICE FILE
-    rm -f "$2"
-    timeout 60 v4l2-ctl -d "$1" --stream-mmap --stream-count=1 --stream-to="$2" >/dev/null 2>&1
-    [ -s "$2" ]
-}
-
-# "No signal" ends in dark grey pixels, a little lighter after a full-range camera, and the colour bars in black ones.
-is_blank() { [[ $(tail -c 2 "$1" | od -An -tx1) == " 2"?" 80" ]]; }
-no_signal() { grab $loopback "$1" && is_blank "$1"; }
-picture() { grab $loopback "$1" && ! is_blank "$1"; }
 another_picture() { picture "$1" && ! cmp -s "$1" "$2"; }
 is_longer() { (($(stat -c %s "$1") > $2)); }
 control() { v4l2-ctl -d $camera -c "$1"; }
@@ -73,26 +39,40 @@ modprobe vivid node_types=0x1 num_inputs=1 input_types=0 vid_cap_nr=0
 modprobe v4l2loopback video_nr=10,11,12 exclusive_caps=1,0,0
 v4l2-ctl -d $camera -v width=320,height=180,pixelformat=YUYV -c osd_text_mode=1
 grab $camera camera.yuyv
-small=(--input "$camera" --size 320x180 --fps 5)
+small=("size = '320x180'" 'fps = 5')
 
 refused no-such-mode --input $camera --size 322x180 --loopback $loopback
 refused not-a-loopback --input sim --size 16x16 --loopback $camera
 
-start first "${small[@]}"
+start stabilized stabilized $camera "size = '320x180'" 'fps = 1'
+is_cropped() { picture stabilized.yuyv && [ "$(head -c 2 stabilized.yuyv | od -An -tx1)" != " 20 80" ]; }
+eventually is_cropped
+stop
+
+start first raw $camera "${small[@]}"
 eventually picture first.yuyv
 eventually another_picture second.yuyv first.yuyv
 v4l2-ctl -d $loopback --info --get-fmt-video >reader.log
-refused busy "${small[@]}" --loopback /dev/video11
+(
+    loopback=/dev/video11
+    start busy raw $camera
+    eventually grep -qs 'another program is using it' busy.log
+    stop
+)
 refused second-writer --input sim --size 320x180 --loopback $loopback
 for _ in 1 2 3 4 5; do
     control inject_v4l2_buf_flag_error=1
     sleep 0.4
 done
 
+# A program that holds on to the old node makes the camera come back under another number.
+exec 6<$camera
 echo vivid.0 >$vivid/unbind
 eventually no_signal unplugged.yuyv
 eventually grep -q 'No such file' first.log
 echo vivid.0 >$vivid/bind
+exec 6<&-
+camera=/dev/video1
 control osd_text_mode=1
 eventually picture replugged.yuyv
 
@@ -104,7 +84,7 @@ stop
 refused other-size --input $camera --loopback $loopback
 control y_cbcr_encoding=2,quantization=1 # BT.709, full range
 control percentage_of_dropped_buffers=100
-start restarted "${small[@]}"
+start restarted raw $camera "${small[@]}"
 held=$(stat -c %s /run/held.yuyv)
 eventually is_longer /run/held.yuyv $((held + 500000))
 kill $reader
@@ -120,9 +100,12 @@ number=11
 for format in MJPG UYVY; do
     relay=/dev/video$((number++))
     head -c "$(($(stat -c %s bars.$format) / 2))" bars.$format >short.$format
-    feed $format bars.$format short.$format
-    start $format --input "$relay"
+    frames=(bars.$format short.$format)
+    [ $format = UYVY ] || frames+=(corrupt.MJPG)
+    feed $format "${frames[@]}"
+    start $format raw "$relay"
     eventually picture $format.yuyv
+    eventually grep -q 'repeats one picture' $format.log
     [ $format = MJPG ] || ffmpeg -nostdin -v error -f v4l2 -i $loopback -frames:v 1 -c copy -f rawvideo ffmpeg.yuyv
     stop
     kill $feeder

@@ -6,9 +6,9 @@ use clap::ValueEnum;
 use serde::de::Error as _;
 use serde::{Deserialize, Deserializer};
 
-use super::values::{Fps, Name, Size};
+use super::values::{Controls, Fps, Name, Seconds, Size};
 use crate::daemon::output::Outputs;
-use crate::daemon::source::{Input, Wish};
+use crate::daemon::source::{Fourcc, Input, Rotation, Wish};
 use crate::daemon::{Error, Result};
 use crate::models::Models;
 use crate::{BackendKind, Mask, Mode, Settings};
@@ -21,6 +21,13 @@ pub struct CameraConfig {
     pub input: Input,
     pub size: Option<Size>,
     pub fps: Option<Fps>,
+    pub format: Option<Fourcc>,
+    #[serde(default)]
+    pub rotate: Rotation,
+    #[serde(default)]
+    pub controls: Controls,
+    /// How long one picture may repeat before it is labelled. Zero is for ever.
+    pub frozen_after: Option<Seconds>,
 
     #[serde(default, deserialize_with = "crop")]
     crop: Option<f64>,
@@ -36,22 +43,35 @@ pub struct CameraConfig {
     masks: Option<Vec<Mask>>,
     #[serde(default, deserialize_with = "choice")]
     backend: Option<BackendKind>,
+    #[serde(default, deserialize_with = "threads")]
+    threads: Option<usize>,
     models: Option<PathBuf>,
     /// What holds where the keys above are left out: the defaults, or the stabilizer's flags.
-    #[serde(skip)]
+    #[serde(skip, default = "usual_settings")]
     base: Settings,
 
     #[serde(default)]
     pub output: Outputs,
 }
 
+fn usual_settings() -> Settings {
+    Settings { threads: CameraConfig::THREADS, ..Settings::default() }
+}
+
 impl CameraConfig {
+    /// For stabilizing, unless the user says otherwise. A robot needs its other cores for other things.
+    pub const THREADS: usize = 2;
+
     pub fn new(input: Input, settings: Settings, output: Outputs) -> Self {
         Self {
             name: Name::default(),
             input,
             size: None,
             fps: None,
+            format: None,
+            rotate: Rotation::None,
+            controls: Controls::new(),
+            frozen_after: None,
             crop: None,
             lookahead: None,
             smoothing: None,
@@ -59,6 +79,7 @@ impl CameraConfig {
             zoom: None,
             masks: None,
             backend: None,
+            threads: None,
             models: None,
             base: settings,
             output,
@@ -75,18 +96,19 @@ impl CameraConfig {
             zoom: self.zoom.unwrap_or(base.zoom),
             masks: self.masks.clone().unwrap_or(base.masks),
             backend: self.backend.unwrap_or(base.backend),
+            threads: self.threads.unwrap_or(base.threads),
             models: self.models.as_deref().map(Models::load).transpose()?.unwrap_or(base.models),
             ..base
         })
     }
 
     pub(in crate::daemon) fn wish(&self) -> Wish {
-        Wish { size: self.size.map(|size| (size.width, size.height)), fps: self.fps.map(Fps::get) }
+        Wish { size: self.size.map(|size| (size.width, size.height)), fps: self.fps.map(Fps::get), format: self.format }
     }
 
     pub(super) fn check(&self) -> Result<()> {
         self.output.check_input(&self.input)?;
-        self.input.check(self.wish())?;
+        self.input.check(self)?;
         Ok(self.settings()?.check()?)
     }
 
@@ -112,7 +134,7 @@ macro_rules! settings {
         }
     )*};
 }
-settings!(crop: f64, lookahead: usize, smoothing: f64, zoom: f64, masks: Vec<Mask>);
+settings!(crop: f64, lookahead: usize, smoothing: f64, zoom: f64, masks: Vec<Mask>, threads: usize);
 
 /// One of the words that the flag of the same name takes.
 fn choice<'de, D: Deserializer<'de>, T: ValueEnum>(from: D) -> Result<Option<T>, D::Error> {

@@ -15,6 +15,12 @@ fn a_file_from_windows_reads_the_same() {
 }
 
 #[test]
+fn two_threads_stabilize_unless_the_file_says_otherwise() {
+    let threads = |key| Config::parse(&format!("{SOUND}{key}")).unwrap().cameras[0].settings().unwrap().threads;
+    assert_eq!([threads(""), threads("threads = 5")], [2, 5]);
+}
+
+#[test]
 fn a_mistake_is_named_with_its_line_and_what_is_allowed() {
     let cases = [
         ("corp = 0.8", "line 4: unknown key `corp`, expected one of `name`, `input`, `size`"),

@@ -1,8 +1,10 @@
 //! Values that are checked as they are read, from the file or from a flag. No error repeats a value's text.
 
+use std::collections::BTreeMap;
 use std::fmt;
 use std::net::{Ipv4Addr, SocketAddr};
 use std::str::FromStr;
+use std::time::Duration;
 
 use serde::Deserialize;
 
@@ -91,6 +93,40 @@ impl TryFrom<f64> for Fps {
 
     fn try_from(fps: f64) -> crate::Result<Self> {
         crate::error::within("fps", fps, 1.0..=240.0).map(|()| Self(fps))
+    }
+}
+
+/// Up to an hour.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[serde(try_from = "f64")]
+pub struct Seconds(pub Duration);
+
+impl TryFrom<f64> for Seconds {
+    type Error = crate::Error;
+
+    fn try_from(seconds: f64) -> crate::Result<Self> {
+        crate::error::within("the time", seconds, 0.0..=3600.0).map(|()| Self(Duration::from_secs_f64(seconds.abs())))
+    }
+}
+
+/// A camera's own settings. Only the camera knows their names and ranges.
+pub type Controls = BTreeMap<String, Control>;
+
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[serde(untagged, expecting = "it must be a whole number, true, false, or text in quotes")]
+pub enum Control {
+    Number(i64),
+    Switch(bool),
+    Text(String),
+}
+
+impl fmt::Display for Control {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Number(number) => number.fmt(f),
+            Self::Switch(on) => on.fmt(f),
+            Self::Text(text) => write!(f, "{text:?}"),
+        }
     }
 }
 

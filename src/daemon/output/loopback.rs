@@ -10,9 +10,8 @@ use std::time::Duration;
 
 use super::convert::Converter;
 use super::feed::Output;
-use super::mapping::Mapping;
 use crate::Frame;
-use crate::daemon::v4l2::{self, Node, OUTPUT, sys};
+use crate::daemon::v4l2::{self, Mapping, Node, OUTPUT, sys};
 use crate::daemon::{Error, Result};
 
 const MMAP: u32 = sys::v4l2_memory_V4L2_MEMORY_MMAP;

@@ -14,7 +14,6 @@ pub(super) mod disk;
 mod feed;
 mod handle;
 mod loopback;
-mod mapping;
 mod scale;
 
 use std::sync::Arc;

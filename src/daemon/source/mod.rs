@@ -1,31 +1,45 @@
 //! Where frames come from, and the thread that keeps them coming.
 
-mod camera;
 mod capture;
+mod device;
+mod frozen;
 mod input;
+#[cfg(feature = "gstreamer")]
+mod piped;
 mod playback;
+mod stamps;
+mod turn;
 
 use std::fmt;
 use std::time::Duration;
 
-use self::camera::Camera;
 pub use self::capture::{Capture, Shot};
+use self::device::Device;
+pub use self::device::{Claims, Found, Fourcc, Place, survey};
 pub use self::input::Input;
 use self::playback::{Recording, Simulator};
-use super::Result;
+pub use self::turn::Rotation;
+use self::turn::Turned;
 use super::clock::Stop;
 use super::counts::Counts;
+use super::{CameraConfig, Result};
 use crate::frame::{Colour, Frame, Layout};
 use crate::media::{Ratio, Video};
 
-impl Input {
-    fn open(&self, wish: Wish) -> Result<Box<dyn Source>> {
-        Ok(match self {
-            Self::Camera(path) => Box::new(Camera::open(path, wish)?),
-            Self::File(path) => Box::new(Recording::open(path)?),
-            Self::Simulator => Box::new(Simulator::new(wish)?),
-        })
-    }
+/// How long a source waits for a frame at a time, which is the longest that it delays a stop.
+const WAIT: Duration = Duration::from_millis(100);
+
+fn open(config: &CameraConfig, claims: &Claims) -> Result<Box<dyn Source>> {
+    let source: Box<dyn Source> = match &config.input {
+        Input::Device(place) => Box::new(Device::open(place, config, claims)?),
+        Input::File(path) => Box::new(Recording::open(path)?),
+        Input::Simulator => Box::new(Simulator::new(config.wish())?),
+        #[cfg(feature = "gstreamer")]
+        _ => Box::new(piped::Piped::open(config)?),
+        #[cfg(not(feature = "gstreamer"))]
+        input => return Err(input.refusal("this build has no `gstreamer` feature")),
+    };
+    Turned::around(source, config.rotate)
 }
 
 /// What the user asks of a camera or the simulator. What is left open is chosen for them.
@@ -33,13 +47,14 @@ impl Input {
 pub struct Wish {
     pub size: Option<(usize, usize)>,
     pub fps: Option<f64>,
+    pub format: Option<Fourcc>,
 }
 
 impl fmt::Display for Wish {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let parts =
-            [self.size.map(|(width, height)| format!("{width}x{height}")), self.fps.map(|fps| format!("{fps} fps"))];
-        f.write_str(&parts.into_iter().flatten().collect::<Vec<_>>().join(" at "))
+        let size = self.size.map(|(width, height)| format!("{width}x{height}"));
+        let parts = [size, self.format.map(|format| format.to_string()), self.fps.map(|fps| format!("{fps} fps"))];
+        f.write_str(&parts.into_iter().flatten().collect::<Vec<_>>().join(", "))
     }
 }
 
@@ -76,7 +91,12 @@ trait Source: Send {
         self.stream().video.layout.to_string()
     }
 
+    /// How long it may give no good frame before it is opened afresh. Some cameras take seconds over their first.
+    fn stall_limit(&self) -> Duration {
+        Duration::from_secs(5)
+    }
+
     /// Fills a frame, with a rising time on the daemon's clock. Returns false if there is none yet, which a camera
-    /// does often enough for a stop to be seen. After an error the source is dropped.
+    /// does often enough for a stop to be seen. Only then may its stream have changed. After an error it is dropped.
     fn read(&mut self, frame: &mut Frame, counts: &Counts, stop: &Stop) -> Result<bool>;
 }

@@ -25,7 +25,7 @@ use crate::{BackendKind, Layout};
 const UNSTABILIZED: &str = "UNSTABILIZED";
 /// How long the start waits for a stabilizer that may run anywhere. Bringing up a GPU can take seconds.
 const FIRST_BUILD: Duration = Duration::from_millis(300);
-/// A stabilizer that has been overdue for this long, and for this many frames, is given up. Counting frames too means
+/// A GPU that has been overdue for this long, and for this many frames, is given up. Counting frames too means
 /// that a pause of the whole process is not held against it.
 const HUNG: (Duration, u32) = (Duration::from_secs(2), 5);
 /// The same time for one that is still being built, which may mean compiling kernels.
@@ -37,6 +37,7 @@ struct Promise {
     /// When the work in hand will be done, in nanoseconds; or `IDLE`, or `BROKEN` once it has been found overdue.
     due: AtomicU64,
     building: AtomicBool,
+    on_gpu: AtomicBool,
     dismissed: AtomicBool,
     /// The capture time of the last frame that went past the worker, which must show nothing older.
     passed: AtomicU64,
@@ -70,7 +71,6 @@ pub struct Steady {
     promise: Arc<Promise>,
     /// Since when, and for how many frames.
     overdue: Option<(Duration, u32)>,
-    replaced: bool,
     bypass: Marker,
     health: Health,
     /// A hung GPU stays on the list of faults after the CPU has taken over.
@@ -100,7 +100,6 @@ impl Steady {
             shots,
             promise: Arc::default(),
             overdue: None,
-            replaced: false,
             bypass: Marker::new(fan.clone()),
             health: Health::new(camera, "the stabilizer"),
             gpu_health: Health::new(camera, "the GPU"),
@@ -136,7 +135,7 @@ impl Steady {
         if !building {
             self.health.failed("the stabilizer does not answer", "video goes on unstabilized");
         }
-        if hung && !self.replaced {
+        if hung && self.promise.on_gpu.load(SeqCst) {
             self.replace(*shot.frame.layout());
         }
     }
@@ -146,7 +145,7 @@ impl Steady {
         self.promise.dismissed.store(true, SeqCst);
         let (sender, shots) = ring::ring(ring::LIVE);
         let next = Promise { due: Promise::BROKEN.into(), building: true.into(), ..Promise::default() };
-        (self.shots, self.promise, self.replaced) = (sender, Arc::new(next), true);
+        (self.shots, self.promise) = (sender, Arc::new(next));
         if let Err(error) = self.hire(shots, layout, true) {
             self.gpu_health.failed(error, "video goes on unstabilized");
         }

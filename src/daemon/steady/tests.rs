@@ -76,6 +76,7 @@ fn video_goes_past_a_hung_stabilizer_within_200_ms_and_a_new_one_is_started() {
     let tap = fan.tap(&camera, "test".into(), Picture::Stabilized);
     let (mut steady, _shots) = Steady::new(&camera, fan, &threads);
     let hung = steady.promise.clone();
+    hung.on_gpu.store(true, SeqCst);
     hung.make(Duration::from_millis(1000) + worker::GPU_ALLOWANCE);
     let mut shown = Vec::new();
     for millis in (1033..).step_by(33) {

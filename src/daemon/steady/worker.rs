@@ -109,6 +109,7 @@ impl Worker {
         let settings = self.camera.settings();
         let backend = if self.cpu_only { BackendKind::Cpu } else { settings.backend };
         self.promise.building.store(true, SeqCst);
+        self.promise.on_gpu.store(backend != BackendKind::Cpu, SeqCst);
         self.promise.make(now() + GPU_ALLOWANCE);
         let old = self.stabilizer.take();
         let built = guarded(|| {
@@ -161,7 +162,9 @@ impl Worker {
 
     fn push(&mut self, input: &Frame, output: &mut Frame) -> Result<bool> {
         let Some((mut stabilizer, layout)) = self.stabilizer.take() else { return Ok(false) };
-        let least = if stabilizer.backend() == BackendKind::Cpu { CPU_ALLOWANCE } else { GPU_ALLOWANCE };
+        let on_gpu = stabilizer.backend() != BackendKind::Cpu;
+        self.promise.on_gpu.store(on_gpu, SeqCst);
+        let least = if on_gpu { GPU_ALLOWANCE } else { CPU_ALLOWANCE };
         let begun = now();
         self.promise.make(begun + least.max(4 * self.usual));
         // The stabilizer moves into the guard, so that a broken one is also dropped there.

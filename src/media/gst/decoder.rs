@@ -239,7 +239,7 @@ fn frame_rate(stated: Option<Ratio>, times: &[i64]) -> Option<Ratio> {
     })
 }
 
-fn scan(info: &VideoInfo, buffer: &gst::BufferRef) -> Scan {
+pub(crate) fn scan(info: &VideoInfo, buffer: &gst::BufferRef) -> Scan {
     let flags = gstreamer_video::prelude::VideoBufferExt::video_flags(buffer);
     let interlaced = match info.interlace_mode() {
         VideoInterlaceMode::Progressive => false,

@@ -16,6 +16,7 @@ use gstreamer::{self as gst, glib};
 
 pub use caps::{caps_of, colour_of, info_of, layout_of, view_of};
 pub(super) use decoder::Decoder;
+pub(crate) use decoder::scan;
 pub(super) use encoder::Encoder;
 pub(super) use input::Input;
 
@@ -117,19 +118,19 @@ impl Drop for Pipeline {
 }
 
 /// Adds elements to a bin, links them in a row and brings them to the bin's state. Returns the first one's sink pad.
-fn add_chain(bin: &gst::Bin, chain: &[gst::Element]) -> Result<gst::Pad, Cause> {
+pub(crate) fn add_chain(bin: &gst::Bin, chain: &[gst::Element]) -> Result<gst::Pad, Cause> {
     bin.add_many(chain)?;
     gst::Element::link_many(chain)?;
     chain.iter().rev().try_for_each(|element| element.sync_state_with_parent())?;
     Ok(pad(&chain[0], "sink"))
 }
 
-fn pad(element: &gst::Element, name: &str) -> gst::Pad {
+pub(crate) fn pad(element: &gst::Element, name: &str) -> gst::Pad {
     element.static_pad(name).expect("filters, sources and sinks have their one pad of each kind")
 }
 
 /// Calls `link` with each pad that `element` adds, and the bin around it. A failure stops the pipeline.
-fn on_new_pad(
+pub(crate) fn on_new_pad(
     element: &gst::Element,
     link: impl Fn(&gst::Bin, &gst::Pad) -> Result<(), Cause> + Send + Sync + 'static,
 ) {

@@ -13,7 +13,7 @@ pub use self::values::{EvenSize, Many, MountPath, Peer, Quota};
 use super::{Access, Credentials};
 use crate::daemon::config::values::{Address, Within};
 use crate::daemon::wiring::Picture;
-use crate::daemon::{Error, Input, Result};
+use crate::daemon::{Error, Input, Place, Result};
 
 /// The most outputs of one camera.
 const MAX_OUTPUTS: usize = 16;
@@ -172,7 +172,7 @@ impl Outputs {
         for LoopbackConfig { device, .. } in self.loopback.iter() {
             let is_device =
                 |path: &PathBuf| device.canonicalize().is_ok_and(|own| path.canonicalize().ok() == Some(own));
-            if matches!(input, Input::Camera(camera) if is_device(camera)) {
+            if matches!(input, Input::Device(Place::Path(camera)) if is_device(camera)) {
                 return Err(Error::Loopback { path: device.clone(), reason: "it is also the input".into() });
             }
         }

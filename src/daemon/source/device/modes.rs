@@ -2,17 +2,20 @@
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
+use std::fmt;
+use std::str::FromStr;
+
+use serde::Deserialize;
 
 use super::unpack::FORMATS;
+use crate::daemon::config::values::from_text;
 use crate::daemon::source::Wish;
-use crate::daemon::v4l2::{self, CAPTURE, Node, sys};
+use crate::daemon::v4l2::{self, MAX_ENTRIES, Node, sys};
 use crate::frame::{MAX_SIDE, MIN_SIDE};
 
 /// The most that is chosen unasked.
 const USUAL_SIZE: (usize, usize) = (1920, 1080);
 pub const USUAL_FPS: f64 = 30.0;
-/// Ends the lists of a driver that ignores the index.
-const MAX_ENTRIES: u32 = 256;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Mode {
@@ -29,14 +32,17 @@ pub fn same_rate(a: f64, b: f64) -> bool {
 
 /// The formats that a camera offers, whether we can read them or not.
 pub fn formats(node: &Node) -> Vec<[u8; 4]> {
-    let format = |index| node.enumerate_format(|ask| (ask.index, ask.type_) = (index, CAPTURE)).ok();
+    let format = |index| node.enumerate_format(|ask| (ask.index, ask.type_) = (index, node.capture_type())).ok();
     (0..MAX_ENTRIES).map_while(format).map(|format| format.pixelformat.to_le_bytes()).collect()
 }
 
 /// Every mode that we can read. A range of sizes or rates is represented by its member nearest to the wish.
 pub fn list(node: &Node, wish: Wish) -> Vec<Mode> {
     let mut modes = Vec::new();
-    for fourcc in formats(node).into_iter().filter(|fourcc| rank(fourcc).is_some()) {
+    for fourcc in formats(node)
+        .into_iter()
+        .filter(|fourcc| rank(fourcc).is_some() && wish.format.is_none_or(|format| format.0 == *fourcc))
+    {
         for size in sizes(node, fourcc, wish.size.unwrap_or(USUAL_SIZE)) {
             let rates = rates(node, fourcc, size, wish.fps.unwrap_or(USUAL_FPS));
             modes.extend(rates.iter().map(|&fps| Mode { fourcc, size, fps: Some(fps) }));
@@ -68,7 +74,7 @@ fn sizes(node: &Node, fourcc: [u8; 4], wanted: (usize, usize)) -> Vec<(usize, us
         return sizes;
     }
     // Capture cards list no sizes: theirs is the signal's.
-    node.format(CAPTURE).iter().map(|format| (format.width as usize, format.height as usize)).collect()
+    node.capture_format().iter().map(|format| (format.pixels.width as usize, format.pixels.height as usize)).collect()
 }
 
 fn rates(node: &Node, fourcc: [u8; 4], (width, height): (usize, usize), wanted: f64) -> Vec<f64> {
@@ -86,6 +92,36 @@ fn rates(node: &Node, fourcc: [u8; 4], (width, height): (usize, usize), wanted: 
         Some(wanted.min(v4l2::rate(range.min)?).max(v4l2::rate(range.max)?))
     };
     (0..MAX_ENTRIES).map_while(rate).collect()
+}
+
+/// A pixel format that we can read, by its V4L2 code or its usual name.
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
+#[serde(try_from = "String")]
+pub struct Fourcc([u8; 4]);
+from_text!(Fourcc);
+
+impl FromStr for Fourcc {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let text = text.trim().to_ascii_uppercase();
+        let others =
+            [("I420", "YU12"), ("MJPEG", "MJPG"), ("RGB", "RGB3"), ("BGR", "BGR3"), ("GRAY", "GREY"), ("YUY2", "YUYV")];
+        let code = others.iter().find(|(name, _)| *name == text).map_or(&*text, |(_, code)| code);
+        let known = FORMATS.into_iter().map(|(fourcc, ..)| fourcc);
+        let found = known.clone().find(|fourcc| fourcc.trim_ascii() == code.as_bytes());
+        found.map(Self).ok_or_else(|| format!("it must be one of {}", names(known)))
+    }
+}
+
+impl fmt::Display for Fourcc {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.trim_ascii().escape_ascii().fmt(f)
+    }
+}
+
+pub fn names(formats: impl IntoIterator<Item = [u8; 4]>) -> String {
+    formats.into_iter().map(|fourcc| Fourcc(fourcc).to_string()).collect::<Vec<_>>().join(", ")
 }
 
 fn rank(fourcc: &[u8; 4]) -> Option<usize> {
@@ -108,8 +144,16 @@ pub fn choose(modes: &[Mode], wish: Wish) -> Option<Mode> {
     modes.iter().filter(meets).max_by_key(merit).copied()
 }
 
-/// Sizes and rates on one line, such as `640x360 at 15, 30 fps; 1280x720 at 10 fps`.
+/// All modes on one line, such as `MJPG: 640x360 at 15, 30 fps; 1280x720 at 10 fps / NV12, YUYV: 640x360 at 5 fps`.
 pub fn summary(modes: &[Mode]) -> String {
+    let mut groups = BTreeMap::<_, Vec<_>>::new();
+    for modes in modes.chunk_by(|a, b| a.fourcc == b.fourcc) {
+        groups.entry(sizes_and_rates(modes)).or_default().push(modes[0].fourcc);
+    }
+    groups.into_iter().map(|(sizes, formats)| format!("{}: {sizes}", names(formats))).collect::<Vec<_>>().join(" / ")
+}
+
+fn sizes_and_rates(modes: &[Mode]) -> String {
     let mut sizes = BTreeMap::<_, BTreeSet<u64>>::new();
     for mode in modes {
         sizes.entry(mode.size).or_default().extend(mode.fps.map(|fps| (fps * 100.0).round() as u64));
@@ -151,11 +195,12 @@ mod tests {
 
     #[test]
     fn a_wish_is_met_or_refused() {
-        let choose = |size, fps| choose(&WEBCAM, Wish { size, fps });
+        let choose = |size, fps| choose(&WEBCAM, Wish { size, fps, format: None });
         assert_eq!(choose(Some((3840, 2160)), None), Some(WEBCAM[6]));
         assert_eq!(choose(None, Some(60.0)), Some(WEBCAM[4]));
         assert_eq!(choose(Some((1920, 1080)), Some(30.0)), Some(WEBCAM[5]));
         assert_eq!(choose(Some((1280, 720)), Some(30.0)), None);
-        assert_eq!(summary(&WEBCAM[..6]), "640x480 at 30 fps; 1280x720 at 60 fps; 1920x1080 at 5, 29.97, 60 fps");
+        let mjpeg = "MJPG: 640x480 at 30 fps; 1280x720 at 60 fps; 1920x1080 at 29.97, 60 fps";
+        assert_eq!(summary(&WEBCAM[..6]), format!("{mjpeg} / YUYV: 640x480 at 30 fps; 1920x1080 at 5 fps"));
     }
 }
