@@ -34,6 +34,13 @@ impl Cache {
         Self { folder: variable("CACHE_DIRECTORY").or_else(|| Some(users()?.join("evenkeel"))) }
     }
 
+    /// The folder, once a file has been made in it.
+    pub fn writable(&self) -> io::Result<&Path> {
+        let folder =
+            self.folder.as_deref().ok_or_else(|| io::Error::other("neither CACHE_DIRECTORY nor HOME is set"))?;
+        new_file(folder).map(|_| folder)
+    }
+
     /// Loads the bytes kept for `key`. If there are none, or they are damaged, or `load` refuses them, builds anew.
     pub fn get<T>(
         &self,
@@ -73,15 +80,20 @@ fn read(path: &Path, key: &Hash) -> io::Result<Vec<u8>> {
     }
 }
 
-fn write(folder: &Path, path: &Path, key: &Hash, bytes: &[u8]) -> io::Result<()> {
+fn new_file(folder: &Path) -> io::Result<tempfile::NamedTempFile> {
     // The files are code that will run, so nobody else may write here.
     DirBuilder::new().recursive(true).mode(0o700).create(folder)?;
-    let mut file = tempfile::NamedTempFile::new_in(folder)?;
+    tempfile::NamedTempFile::new_in(folder)
+}
+
+fn write(folder: &Path, path: &Path, key: &Hash, bytes: &[u8]) -> io::Result<()> {
+    let mut file = new_file(folder)?;
     file.write_all(&hash(&[key, bytes]))?;
     file.write_all(bytes)?;
     file.as_file().sync_all()?;
     file.persist(path)?;
-    Ok(())
+    // Only now does the name outlast a power cut.
+    fs::File::open(folder)?.sync_all()
 }
 
 #[cfg(test)]

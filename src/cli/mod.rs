@@ -7,6 +7,7 @@ mod flow;
 mod gpu_check;
 mod manual;
 mod options;
+mod prepare;
 mod run;
 mod run_outputs;
 mod signals;
@@ -45,6 +46,8 @@ enum Command {
     Bench(bench::Args),
     /// Control a running daemon
     Ctl(ctl::Args),
+    /// Build the TensorRT engines ahead of time, so that `run` starts on them
+    Prepare(prepare::Args),
     /// Compare the GPU back ends with the CPU on this machine, and time them
     GpuCheck(gpu_check::Args),
     /// Print the completions for a shell
@@ -62,6 +65,7 @@ fn run(command: Command) -> anyhow::Result<()> {
         Command::Run(args) => run::run(args),
         Command::Bench(args) => bench::run(args),
         Command::Ctl(args) => ctl::run(args),
+        Command::Prepare(args) => prepare::run(args),
         Command::GpuCheck(args) => gpu_check::run(args),
         Command::Completions(args) => manual::completions(args, command_line()),
         Command::Manual => manual::page(command_line()),

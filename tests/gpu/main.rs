@@ -8,6 +8,8 @@ mod allocations;
 mod backend;
 mod budget;
 mod command;
+#[cfg(feature = "gstreamer")]
+mod daemon;
 mod kernels;
 mod onnx;
 mod rig;

@@ -84,10 +84,12 @@ std::set<Event*> events;
 std::set<std::string*> modules;
 std::map<std::string, long> counts;
 
-// A fault is written NAME or NAME@N, and spares the first N times that it could strike.
+// A fault is written NAME or NAME@N, and spares the first N times that it could strike. Written NAME@/PATH, it
+// strikes once that file exists.
 bool faulty(char const* name) {
     size_t const at = fault.find('@');
     if (fault.substr(0, at) != name) return false;
+    if (at != std::string::npos && fault[at + 1] == '/') return access(fault.c_str() + at + 1, F_OK) == 0;
     return spared++ >= (at == std::string::npos ? 0 : std::atol(fault.c_str() + at + 1));
 }
 
@@ -97,6 +99,7 @@ bool faulty(char const* name) {
     REQUIRE(current && context_users > 0)
 #define ENTER_OR_FAIL                 \
     ENTER;                            \
+    while (faulty("hang")) pause();   \
     lost = lost || faulty("lost");    \
     if (lost) return ILLEGAL
 
