@@ -70,5 +70,12 @@ mediamtx:
 		micromamba create -y -q -p $(abspath build/mediamtx) -c conda-forge mediamtx=1.17.1 || \
 		echo "MediaMTX could not be installed, so its tests will not run."
 
+# The daemon under a mix of faults. It is no part of `make test`.
+MINUTES ?= 60
+.PHONY: soak
+soak: build test-packages mediamtx
+	python3 tests/soak/soak.py $(EVENKEEL) $(MINUTES)
+
 include scripts/gpu.mk
+include scripts/package.mk
 include scripts/train.mk

@@ -24,6 +24,8 @@ mkdir /guest/run/shared
 share shared /guest/run/shared
 ip link set lo up
 
+# systemd has to be the first process. It then does the rest.
+[ -e /guest/run/shared/systemd.sh ] && exec switch_root /guest /bin/bash /run/shared/systemd.sh
 chroot /guest /bin/bash /run/shared/start.sh
 echo $? >/guest/run/shared/status
 sync

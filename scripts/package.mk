@@ -1,0 +1,48 @@
+# Debian packages, the arm64 build, and installs by cargo. See docs/install.md.
+
+# 5, 6 or 7. On a Jetson it is that Jetson's, which follows from the release of L4T.
+L4T := $(if $(wildcard /etc/nv_tegra_release),$(word 2,$(file </etc/nv_tegra_release)))
+JETPACK ?= $(if $(L4T),$(if $(filter R35,$(L4T)),5,$(if $(filter R36,$(L4T)),6,7)))
+IS_ARM64 := $(filter aarch64,$(shell uname -m))
+
+ARM64 := aarch64-unknown-linux-gnu
+# That of JetPack 5, the oldest.
+ARM64_GLIBC := 2.31
+ARM64_DIR := $(or $(CARGO_TARGET_DIR),target)/arm64
+ARM64_CARGO_FLAGS := --locked --target $(ARM64).$(ARM64_GLIBC) --target-dir $(ARM64_DIR)
+
+.PHONY: deb arm64-packages test-arm64 check-install
+
+ifeq ($(if $(IS_ARM64),,$(JETPACK)),)
+deb: build
+	JETPACK=$(JETPACK) packaging/assemble $(EVENKEEL) $(SHIMS) build
+else
+deb: arm64-packages
+	scripts/arm64 $(MAKE) shim-files TARGET=$(ARM64) \
+		CXX='cargo-zigbuild zig c++ -- -s -target aarch64-linux-gnu.$(ARM64_GLIBC)'
+	scripts/arm64 --gstreamer cargo-zigbuild build $(ARM64_CARGO_FLAGS) --profile $(PROFILE) --bin evenkeel
+	JETPACK=$(JETPACK) scripts/arm64 --gstreamer packaging/assemble \
+		$(ARM64_DIR)/$(ARM64)/$(notdir $(patsubst %/,%,$(dir $(EVENKEEL))))/evenkeel $(GPU)/shims-$(ARM64) build
+endif
+
+.PHONY: shim-files
+shim-files: $(SHIM_FILES)
+
+arm64-packages: build-packages
+	@scripts/install-packages arm64
+
+# Emulation is slow, so this runs what differs on Arm: the vector code, what drivers are sent, and one short video.
+test-arm64: arm64-packages build/arm64-clip/shaky.y4m
+ifeq ($(IS_ARM64),)
+	scripts/arm64 cargo-zigbuild test $(ARM64_CARGO_FLAGS) --no-default-features --lib -- backend::cpu daemon::source::device
+	scripts/arm64 cargo-zigbuild run $(ARM64_CARGO_FLAGS) --no-default-features --bin evenkeel -- \
+		stabilize --backend cpu build/arm64-clip/shaky.y4m build/arm64-clip/arm64.y4m
+	$(CARGO) run --locked --quiet -- stabilize --backend cpu build/arm64-clip/shaky.y4m build/arm64-clip/host.y4m
+	scripts/same-video build/arm64-clip/arm64.y4m build/arm64-clip/host.y4m
+endif
+
+build/arm64-clip/shaky.y4m: | test-packages
+	$(CARGO) run --locked --quiet -- sim --frames 10 $(@D)
+
+check-install: test-packages
+	scripts/check-install $(PROFILE)
