@@ -23,15 +23,14 @@ fn changes_glide_into_the_running_video() {
         [("zoom 3", 0.3), ("mode bypass", 1.0 / 3.0), ("zoom 1", 1.0), ("crop 0.7", 1.0), ("mode follow", 0.7)]
     {
         printed(&mut station.ctl(words));
-        for frame in &mut frames {
+        let has_arrived = frames.by_ref().take(3000).any(|frame| {
             // Nine tenths of a change take half a second, in the frames' own time. A jump would take one frame.
             let (step, seconds) = ((shown(&frame) - shown(&last)).abs(), (frame.time - last.time).as_secs_f64());
             assert!(step < 0.02 + 5.0 * seconds, "{words}: {step} in {seconds} s");
             last = frame;
-            if (shown(&last) - goal).abs() < 0.01 {
-                break;
-            }
-        }
+            (shown(&last) - goal).abs() < 0.01
+        });
+        assert!(has_arrived, "{words}");
     }
     let status = station.get(CAMERA);
     assert_eq!((&status["frames"]["unstabilized"], &status["outputs"]), (&json!(0), &json!([])));

@@ -7,6 +7,7 @@ use tempfile::tempdir;
 
 use crate::browser::Browser;
 use crate::common::daemon::eventually;
+use crate::common::{evenkeel, succeed};
 use crate::station::{CAMERA, Station, camera, footage};
 
 const IS_LIVE: &str = "!$('#pictures').dataset.cover && $('#health').textContent === 'Healthy'";
@@ -81,6 +82,9 @@ fn a_pilot_tunes_a_camera_on_a_desktop_and_on_a_phone() {
     browser.click("#masks button");
     becomes("masks", json!([masks[1]]));
 
+    browser.click("#draw");
+    browser.value("$('#zoom').scrollIntoView()");
+    assert_eq!(browser.value("Math.abs($('#steady').getBoundingClientRect().top) < 12"), true, "it stays in view");
     browser.click("#pause");
     eventually(|| {
         let made = station.metric("previews_total");
@@ -119,15 +123,19 @@ fn the_page_works_behind_a_login() {
 fn screenshots() {
     let (root, folder) = (Path::new(env!("CARGO_MANIFEST_DIR")), tempdir().unwrap());
     // Rendered beforehand, so that the simulator's time is not in the page's figures.
-    crate::common::succeed(
-        crate::common::evenkeel().args(["sim", "--seed", "3", "--frames", "240"]).arg(folder.path()),
-    );
+    let flight = "sim --seed 1 --frames 150 --scene coast --path cruise --light noon --propeller --no-flow";
+    let film = root.join("build/page/shaky.y4m");
+    if !film.exists() {
+        succeed(evenkeel().args(flight.split(' ')).arg(root.join("build/page")));
+    }
+    std::os::unix::fs::symlink(film, folder.path().join("shaky.y4m")).unwrap();
     let flags = "--http 0 --input shaky.y4m --rtsp 0 --record videos --quota 1GB --mask 0.72,0.74,0.28,0.26";
     let station = Station::in_folder(folder, flags);
-    let browser = open(&station.url("/"), (1280, 930));
-    station.let_pass(400);
+    let browser = open(&station.url("/"), (1280, 866));
+    station.let_pass(180);
     browser.screenshot(&root.join("docs/page.jpg"));
-    browser.resize(390, 1800);
+    browser.resize(390, 844);
+    browser.value("$('#figures').scrollIntoView()");
     station.let_pass(10);
     browser.screenshot(&root.join("build/page-phone.jpg"));
 }

@@ -22,7 +22,7 @@ impl Keep {
         let Tuning { smoothing, crop, zoom, .. } = settings;
         let mode = json!(settings.mode);
         let mode = mode.as_str().unwrap_or_default();
-        let mut toml = format!("# In the [[camera]] table of {camera}\n");
+        let mut toml = format!("# In the [[camera]] table named {camera:?}\n");
         toml += &format!("mode = \"{mode}\"\nsmoothing = {smoothing:?}\ncrop = {crop:?}\nzoom = {zoom:?}\nmasks = [");
         let mut flags = format!("--mode {mode} --smoothing {smoothing} --crop {crop} --zoom {zoom}");
         for Mask { x, y, width, height } in &settings.masks {

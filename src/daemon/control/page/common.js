@@ -15,7 +15,12 @@ export function setText(id, text) {
   if (byId(id).textContent !== text) byId(id).textContent = text;
 }
 
-// The same for a list, which is rebuilt only when its items differ.
+// Those that are known, with line breaks only between them.
+export function setFacts(id, facts) {
+  setText(id, facts.filter(Boolean).map((fact) => fact.replaceAll(" ", "\u00a0")).join(" · "));
+}
+
+// A list is rebuilt only when its items differ.
 const listed = new Map();
 export function setList(id, items, make) {
   const key = JSON.stringify(items);

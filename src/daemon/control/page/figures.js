@@ -1,6 +1,6 @@
 // The numbers, the chart of shake, and the list of outputs.
 
-import { byId, element, setList, setText } from "./common.js";
+import { byId, element, setFacts, setList, setText } from "./common.js";
 
 const CHART = { width: 300, height: 60, millis: 30000 };
 // A longer wait between two samples is a gap in the chart.
@@ -18,10 +18,19 @@ function showShare(id, share, isWorrying) {
   byId(`${id}-bar`).classList.toggle("warn", isWorrying);
 }
 
-function showChart(camera, motion) {
-  const now = performance.now();
-  if (camera && history.camera !== camera) history = { camera, samples: [] };
-  if (motion) history.samples.push({ time: now, before: motion.shake_before, after: motion.shake_after });
+// The frame rate that comes out, over the last few seconds.
+function recentPace() {
+  const last = history.samples.at(-1);
+  const first = history.samples.find(({ time }) => last.time - time < GAP_MILLIS);
+  const [shown, lost] = ["stabilized", "skipped"].map((key) => last.frames[key] - first.frames[key]);
+  if (last.time - first.time < 1000 || shown < 0) return null;
+  return { fps: Math.round((1000 * shown) / (last.time - first.time)), isDropping: lost > shown / 20 };
+}
+
+function showChart(camera) {
+  const [now, { name, motion, frames }] = [performance.now(), camera ?? {}];
+  if (camera && history.camera !== name) history = { camera: name, samples: [] };
+  if (motion) history.samples.push({ time: now, before: motion.shake_before, after: motion.shake_after, frames });
   const samples = (history.samples = history.samples.filter(({ time }) => now - time < CHART.millis));
   const top = 1.1 * Math.max(0.1, ...samples.flatMap(({ before, after }) => [before, after]));
   const span = Math.max(CHART.millis / 6, now - (samples[0]?.time ?? now));
@@ -54,7 +63,7 @@ function showOutputs(outputs) {
   outputs.forEach(({ size, codec, clients, latency_ms, dropped }, index) => {
     const facts = [size?.join("×"), codec, clients !== null && `${clients} watching`];
     facts.push(latency_ms && `${millis(latency_ms.p50)} from capture`, `${count(dropped)} dropped`);
-    setText(`output-${index}`, facts.filter(Boolean).join(" · "));
+    setFacts(`output-${index}`, facts);
   });
 }
 
@@ -65,14 +74,16 @@ export function showFigures(camera) {
   setText("after", shake(motion?.shake_after));
   const removed = motion?.shake_before > 0.01 ? Math.round(100 * (1 - motion.shake_after / motion.shake_before)) : 0;
   setText("removed", removed > 0 ? `${removed}% taken out` : "before and after");
-  showChart(camera?.name, motion);
+  showChart(camera);
   showShare("margin", motion?.margin_used, motion?.margin_used > 0.9);
   showShare("confidence", motion?.confidence, motion?.confidence < 0.5);
 
   const latency = motion && camera.latency_ms;
   setText("latency", latency ? millis(latency.p50) : "–");
-  setText("latency-note", latency ? `to stabilize; p99 ${millis(latency.p99)}` : "to stabilize");
+  setFacts("latency-note", [latency && `p99 ${millis(latency.p99)}`]);
   setText("drops", camera ? count(camera.frames.skipped + camera.frames.damaged) : "–");
-  setText("drops-note", camera ? `of ${count(camera.frames.captured + camera.frames.damaged)} captured` : "");
+  const pace = motion && recentPace();
+  setFacts("drops-note", [camera && `of ${count(camera.frames.captured + camera.frames.damaged)}`, pace && `${pace.fps} fps`]);
+  byId("drops").classList.toggle("warn", Boolean(pace?.isDropping));
   if (camera) showOutputs(camera.outputs);
 }

@@ -55,7 +55,7 @@ export function startMasks(current, replace) {
   };
 
   return () =>
-    setList("masks", current(), (mask, index) => {
+    setList("masks", current().map(({ x, y, width, height }) => ({ x, y, width, height })), (mask, index) => {
       const remove = () => replace(current().filter((_, other) => other !== index));
       const cross = element("button", { ariaLabel: `Remove mask ${index + 1}`, onclick: remove }, "×");
       return place(element("div", {}, cross), mask);

@@ -1,6 +1,6 @@
 // Keeps the page in step with the daemon, and sends what the user changes.
 
-import { Refusal, byId, element, press, request, setList, setText, sleep } from "./common.js";
+import { Refusal, byId, element, press, request, setFacts, setList, setText, sleep } from "./common.js";
 import { showFigures } from "./figures.js";
 import { startMasks } from "./masks.js";
 import { pictureAge, runPreview } from "./preview.js";
@@ -83,12 +83,13 @@ function showControls() {
   setText("record", now.recording ? "Stop recording" : "Record");
   showMasks();
   press("form", state.form);
+  byId("keep").className = state.form;
   setText("keep", chosen().keep[state.form]);
 }
 
 function showCover() {
   const camera = chosen();
-  const isFresh = pictureAge(camera?.name) < Math.max(700, 3000 / (camera?.input?.fps ?? 30));
+  const isFresh = pictureAge(camera?.name) < Math.max(1000, 3000 / (camera?.input?.fps ?? 30));
   const reasons = [
     [state.lost, "No connection"],
     [state.isPaused, "Preview paused"],
@@ -118,7 +119,7 @@ function show() {
   const { input, backend } = camera;
   const facts = [tabs.length === 1 && camera.name, input?.label?.toLowerCase()];
   facts.push(input && `${input.width}×${input.height} at ${+input.fps.toFixed(2)} fps`, backend);
-  setText("summary", facts.filter(Boolean).join(" · "));
+  setFacts("summary", facts);
   document.title = `${camera.name} · evenkeel`;
   showControls();
 }
