@@ -10,7 +10,6 @@ use super::steady::Steady;
 use super::threads::Threads;
 use super::wiring::{Fan, Marker, Wiring};
 use super::{Access, CameraConfig, Result, output};
-use crate::media::Orientation;
 
 /// How long an input that is slow to open may keep back the outputs, which would like to know its size.
 const OPENING: Duration = Duration::from_secs(2);
@@ -56,7 +55,7 @@ impl<'a> Opening<'a> {
         let mut wiring = Wiring { camera: &camera, stream: &stream, first, access, spawner: threads, raw, stabilized };
         config.output.start(&mut wiring, shared)?;
         if let Some(served) = served {
-            served.push(Served::start(&mut wiring, Orientation::UPRIGHT.matrix())?);
+            served.push(Served::start(&mut wiring, config.rotate.matrix())?);
         }
         let Wiring { raw, stabilized, .. } = wiring;
 

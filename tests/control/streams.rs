@@ -45,8 +45,8 @@ fn centre_of_light(picture: &GrayImage) -> [f64; 2] {
 
 #[test]
 fn the_geometry_leads_back_to_the_sensor_of_a_turned_camera() {
-    for degrees in [0] {
-        let flags = format!("--http 0 --backend cpu --input in.y4m --crop 0.8");
+    for degrees in [0, 90, 180, 270] {
+        let flags = format!("--http 0 --backend cpu --input in.y4m --rotate {degrees} --crop 0.8");
         let station = Station::in_folder(lamp(), &flags);
         let (seen, geometry) = (centre_of_light(&preview(&station)), station.geometry().next().unwrap());
         assert_eq!(geometry.sensor, [320, 180]);

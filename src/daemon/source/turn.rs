@@ -40,6 +40,16 @@ impl TryFrom<i64> for Rotation {
 }
 
 impl Rotation {
+    /// As [`Geometry::undo_turn`](crate::Geometry::undo_turn) takes it.
+    pub fn matrix(self) -> [i8; 4] {
+        match self {
+            Self::None => [1, 0, 0, 1],
+            Self::Right => [0, 1, -1, 0],
+            Self::Half => [-1, 0, 0, -1],
+            Self::Left => [0, -1, 1, 0],
+        }
+    }
+
     pub fn size(self, (width, height): (usize, usize)) -> (usize, usize) {
         if matches!(self, Self::Right | Self::Left) { (height, width) } else { (width, height) }
     }
