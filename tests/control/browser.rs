@@ -13,7 +13,7 @@ use crate::common::daemon::eventually;
 use crate::station::{curl, printed};
 
 const FLAGS: &str = "--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking \
-                     --disable-component-update --disable-sync --disable-dev-shm-usage --no-proxy-server";
+                     --disable-component-update --disable-sync --disable-dev-shm-usage --no-proxy-server --hide-scrollbars";
 
 pub struct Browser {
     driver: Child,

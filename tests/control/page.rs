@@ -85,6 +85,7 @@ fn a_pilot_tunes_a_camera_on_a_desktop_and_on_a_phone() {
     browser.click("#draw");
     browser.value("$('#zoom').scrollIntoView()");
     assert_eq!(browser.value("Math.abs($('#steady').getBoundingClientRect().top) < 12"), true, "it stays in view");
+    browser.value("scrollTo(0, 0)");
     browser.click("#pause");
     eventually(|| {
         let made = station.metric("previews_total");
@@ -129,10 +130,12 @@ fn screenshots() {
         succeed(evenkeel().args(flight.split(' ')).arg(root.join("build/page")));
     }
     std::os::unix::fs::symlink(film, folder.path().join("shaky.y4m")).unwrap();
-    let flags = "--http 0 --input shaky.y4m --rtsp 0 --record videos --quota 1GB --mask 0.72,0.74,0.28,0.26";
+    let flags = "--http 0 --input shaky.y4m --rtsp 0 --record videos --quota 1GB --mask 0,0.06,0.16,0.4";
     let station = Station::in_folder(folder, flags);
-    let browser = open(&station.url("/"), (1280, 866));
+    let browser = open(&station.url("/"), (1280, 870));
     station.let_pass(180);
+    // The coast is in view near the film's end.
+    eventually(|| (120..140).contains(&(station.metric("frames_captured_total") as u64 % 150)).then_some(()));
     browser.screenshot(&root.join("docs/page.jpg"));
     browser.resize(390, 844);
     browser.value("$('#figures').scrollIntoView()");

@@ -35,7 +35,7 @@ fn an_address_beyond_loopback_needs_a_choice() {
 }
 
 #[test]
-fn with_credentials_every_path_needs_them() {
+fn with_credentials_every_path_needs_them_and_guessing_is_slowed() {
     let folder = footage();
     fs::write(folder.path().join("login"), "pilot:tail wínd:9\n").unwrap();
     fs::write(folder.path().join("wrong"), "pilot:tail\n").unwrap();
@@ -45,7 +45,11 @@ fn with_credentials_every_path_needs_them() {
     fail(&mut station.ctl("zoom 2"), "--credentials-file");
     fail(&mut station.ctl("zoom 2 --credentials-file wrong"), "refuses these credentials");
     assert!(printed(&mut station.ctl("status --credentials-file login")).contains("zoom 1"));
-    assert_eq!(station.ask("/metrics", &["--user", "pilot:tail wínd:9"]).0, 200);
+
+    // Wrong passwords reach the limit on rate however slow the machine is.
+    let guess = || printed(curl(&station.url("/?[1-8]")).args(["--user", "pilot:guess"]));
+    eventually(|| guess().contains("too many requests").then_some(()));
+    eventually(|| (station.ask("/metrics", &["--user", "pilot:tail wínd:9"]).0 == 200).then_some(()));
     assert!(!station.daemon.stop(libc::SIGTERM).contains("tail"));
 }
 
@@ -62,7 +66,7 @@ fn a_foreign_host_or_origin_is_refused() {
 }
 
 #[test]
-fn size_and_rate_are_limited() {
+fn a_request_s_size_is_limited() {
     let station = Station::playing("");
     let long = format!(r#"{{"zoom": 2{}}}"#, " ".repeat(16 << 10));
     assert_eq!(station.ask(CAMERA, &["--data", &long]).0, 413);
@@ -72,9 +76,6 @@ fn size_and_rate_are_limited() {
     // The rest of the head is left unread, so the refusal may be overtaken by a reset.
     assert!(head.stdout.starts_with(b"HTTP/1.1 431") || !head.status.success());
     assert_eq!(station.get(CAMERA)["settings"]["zoom"], 1.0);
-
-    eventually(|| printed(&mut curl(&station.url("/icon.svg?[1-260]"))).contains("too many requests").then_some(()));
-    eventually(|| (station.ask("/", &[]).0 == 200).then_some(()));
 }
 
 /// Reads until the daemon hangs up, and returns how much came.

@@ -108,7 +108,7 @@ impl Station {
 
     /// What `evenkeel ctl geometry` prints.
     pub fn geometry(&self) -> impl Iterator<Item = Geometry> + use<> {
-        let mut reader = Running(self.ctl("geometry").stdout(Stdio::piped()).spawn().unwrap());
+        let mut reader = Running(self.ctl("geometry").stdout(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap());
         BufReader::new(reader.0.stdout.take().unwrap()).lines().map(move |line| {
             let _ = &reader;
             line.unwrap().parse().unwrap()
