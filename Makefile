@@ -76,6 +76,15 @@ MINUTES ?= 60
 soak: build test-packages mediamtx
 	python3 tests/soak/soak.py $(EVENKEEL) $(MINUTES)
 
+# pymavlink, which plays the ground station in tests/mavlink.rs.
+.PHONY: pymavlink
+test-tools: pymavlink
+pymavlink: build/pymavlink
+build/pymavlink: | test-packages
+	rm -rf $@.part
+	PIP_ROOT_USER_ACTION=ignore python3 -m pip install --quiet --no-compile --target $@.part pymavlink==2.4.50
+	mv $@.part $@
+
 include scripts/gpu.mk
 include scripts/package.mk
 include scripts/train.mk

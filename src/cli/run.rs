@@ -110,6 +110,6 @@ impl Args {
         let address =
             flags.http.as_deref().map(str::parse).transpose().map_err(anyhow::Error::msg).context("--http")?;
         let http = address.map(|address| HttpConfig { address, hosts: flags.http_host.clone() });
-        Ok(Config { credentials_file, anonymous, http, cameras: vec![camera] })
+        Ok(Config { credentials_file, anonymous, http, mavlink: None, cameras: vec![camera] })
     }
 }

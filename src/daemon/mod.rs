@@ -17,6 +17,7 @@ mod error;
 mod handle;
 mod health;
 mod latency;
+mod mavlink;
 pub mod output;
 mod pipeline;
 mod pool;
@@ -37,6 +38,7 @@ pub use self::counts::{Counter, Counts, OutputCounts};
 pub use self::error::{Error, Result};
 pub use self::handle::{Camera, Signal};
 pub use self::latency::{Latency, Percentiles};
+pub use self::mavlink::MavlinkConfig;
 pub use self::output::{Access, Credentials};
 use self::pipeline::Opening;
 pub use self::service::{Request, run};
@@ -62,7 +64,8 @@ impl Daemon {
         let mut served = listener.is_some().then(Vec::new);
         let openings = Opening::all(&config.cameras)?;
         let start = |opening: Opening| opening.start(&access, &mut shared, served.as_mut(), &threads);
-        let cameras = openings.into_iter().map(start).collect::<Result<_>>()?;
+        let cameras = openings.into_iter().map(start).collect::<Result<Vec<_>>>()?;
+        config.mavlink.iter().try_for_each(|config| mavlink::start(config, &access, &cameras, &threads))?;
         let http = listener.zip(served).map(|(listener, served)| listener.serve(served, &threads)).transpose()?;
         Ok(Self { cameras, _http: http, _threads: threads, _shared: shared })
     }

@@ -27,6 +27,7 @@ pub struct Config {
     pub anonymous: bool,
     /// The page, the API and the metrics.
     pub http: Option<HttpConfig>,
+    pub mavlink: Option<super::MavlinkConfig>,
     #[serde(default, rename = "camera")]
     pub cameras: Vec<CameraConfig>,
 }
@@ -43,6 +44,7 @@ impl Config {
             (None, false) => Access::Local,
         };
         self.http.iter().try_for_each(|http| access.check(http.address.0))?;
+        self.mavlink.iter().try_for_each(|mavlink| mavlink.check(&access))?;
         let count = self.cameras.len();
         if !(1..=MAX_CAMERAS).contains(&count) {
             return Err(Error::Config(format!("there are {count} [[camera]] tables, but must be 1 to {MAX_CAMERAS}")));

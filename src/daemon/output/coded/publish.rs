@@ -51,6 +51,10 @@ impl Publisher {
         let sink = element("rtspclientsink", &properties)?;
         // It would reconnect over TCP too, and free the old connection under a thread that is still writing to it.
         sink.set_property("udp-reconnect", false);
+        // MediaMTX makes anything named GStreamer wait a second, for the sake of a fault in older releases.
+        if gst::version() >= (1, 20, 0, 0) {
+            sink.set_property("user-agent", concat!("evenkeel/", env!("CARGO_PKG_VERSION")));
+        }
         sink.set_property("location", self.url.location());
         if let Some(credentials) = &self.credentials {
             sink.set_property("user-id", credentials.user());
