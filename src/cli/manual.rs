@@ -9,7 +9,7 @@ use clap_mangen::Man;
 
 /// By subcommand, and first for the program itself. `ctl` has its own.
 const EXAMPLES: &[(&str, &[&str])] = &[
-    ("", &["run --input sim", "run --input /dev/video0 --loopback /dev/video10", "stabilize in.mp4 out.mp4"]),
+    ("", &["doctor", "run --input sim", "run --input /dev/video0 --loopback /dev/video10", "stabilize in.mp4 out.mp4"]),
     ("stabilize", &["stabilize in.mp4 out.mp4", "stabilize in.mp4 out.mp4 --crop 0.8 --lookahead 5"]),
     ("eval", &["eval in.mp4 out.mp4 --plot path.png", "eval clip/shaky.y4m out.y4m --truth clip/stable.y4m --json"]),
     ("flow", &["flow a.png b.png a-to-b.flo --colour a-to-b.png"]),
@@ -27,6 +27,7 @@ const EXAMPLES: &[(&str, &[&str])] = &[
     ("prepare", &["prepare", "prepare --config /etc/evenkeel/evenkeel.toml"]),
     ("bench", &["bench", "bench --size 1280x720 --backend cpu --json"]),
     ("gpu-check", &["gpu-check", "gpu-check --without-tensorrt"]),
+    ("doctor", &["doctor"]),
     ("completions", &["completions bash >~/.local/share/bash-completion/completions/evenkeel"]),
     ("manual", &["manual | man -l -"]),
 ];
@@ -90,8 +91,7 @@ mod tests {
     fn every_subcommand_has_examples_and_they_parse() {
         let command = crate::cli::command_line();
         assert!(command.get_subcommands().all(|subcommand| subcommand.get_after_help().is_some()));
-        let known = EXAMPLES.iter().filter(|(name, _)| name.is_empty() || command.find_subcommand(name).is_some());
-        for line in known.flat_map(|examples| examples.1) {
+        for line in EXAMPLES.iter().flat_map(|examples| examples.1) {
             let words = line.split(' ').take_while(|word| !word.starts_with(['>', '|']));
             command.clone().try_get_matches_from(["evenkeel"].into_iter().chain(words)).expect(line);
         }

@@ -2,6 +2,7 @@
 
 mod bench;
 mod ctl;
+mod doctor;
 mod eval;
 mod flow;
 mod gpu_check;
@@ -50,6 +51,8 @@ enum Command {
     Prepare(prepare::Args),
     /// Compare the GPU back ends with the CPU on this machine, and time them
     GpuCheck(gpu_check::Args),
+    /// List the cameras, GPU, encoders and more, with the command that fixes each problem
+    Doctor,
     /// Print the completions for a shell
     Completions(manual::CompletionArgs),
     /// Print the man page
@@ -67,6 +70,7 @@ fn run(command: Command) -> anyhow::Result<()> {
         Command::Ctl(args) => ctl::run(args),
         Command::Prepare(args) => prepare::run(args),
         Command::GpuCheck(args) => gpu_check::run(args),
+        Command::Doctor => doctor::run(),
         Command::Completions(args) => manual::completions(args, command_line()),
         Command::Manual => manual::page(command_line()),
     }
