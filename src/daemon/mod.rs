@@ -60,7 +60,9 @@ impl Daemon {
         let access = config.check()?;
         let mut shared = output::Shared::new(config.cameras.iter().map(|camera| &camera.output));
         let threads = Threads::new();
-        let listener = config.http.as_ref().map(|http| control::Listener::bind(http, &access)).transpose()?;
+        let has_outputs = config.cameras.iter().any(|camera| !camera.output.is_empty());
+        let listener =
+            config.http.as_ref().map(|http| control::Listener::bind(http, &access, has_outputs)).transpose()?;
         let mut served = listener.is_some().then(Vec::new);
         let openings = Opening::all(&config.cameras)?;
         let start = |opening: Opening| opening.start(&access, &mut shared, served.as_mut(), &threads);

@@ -34,6 +34,20 @@ fn an_address_beyond_loopback_needs_a_choice() {
     fail(evenkeel().args(["run", "--input", "sim", "--http", &station.address]), "in use");
 }
 
+#[cfg(feature = "gstreamer")]
+#[test]
+fn a_taken_port_does_not_keep_the_video_back() {
+    let (squatter, folder) = (std::net::TcpListener::bind("127.0.0.1:0").unwrap(), footage());
+    let address = squatter.local_addr().unwrap().to_string();
+    let mut daemon = crate::common::daemon::Daemon::serve(folder.path().join("in.y4m"), &["--http", &address]);
+    daemon.wait_for("in use");
+    daemon.first_frame(false);
+    drop(squatter);
+    daemon.wait_for("the page is at");
+    let station = Station { daemon, address };
+    eventually(|| (station.ask("/healthz", &[]).0 == 200).then_some(()));
+}
+
 #[test]
 fn with_credentials_every_path_needs_them_and_guessing_is_slowed() {
     let folder = footage();

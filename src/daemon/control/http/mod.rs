@@ -26,6 +26,7 @@ use tokio::time::{Instant, sleep, timeout_at};
 use self::gate::Gate;
 use self::rate::Rates;
 use super::{HttpConfig, Served};
+use crate::daemon::health::Health;
 use crate::daemon::threads::Spawner;
 use crate::daemon::{Access, Error, Result};
 
@@ -43,39 +44,63 @@ const ACCEPT_INTERVAL: Duration = Duration::from_millis(1);
 /// Answers until it is dropped.
 pub type Server = oneshot::Sender<()>;
 
-/// A bound address that does not answer yet.
+/// A server that does not answer yet.
 pub struct Listener {
-    socket: TcpListener,
+    address: SocketAddr,
+    socket: Option<TcpListener>,
     runtime: Runtime,
     gate: Gate,
-    address: SocketAddr,
 }
 
 impl Listener {
-    pub fn bind(config: &HttpConfig, access: &Access) -> Result<Self> {
-        let wanted = config.address.0;
-        let bind = || -> io::Result<Self> {
-            let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-            let socket = if wanted.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
-            socket.set_reuseaddr(true)?;
-            socket.set_send_buffer_size(SEND_BUFFER)?;
-            socket.bind(wanted)?;
-            let socket = runtime.block_on(async { socket.listen(MAX_CONNECTIONS as u32) })?;
-            Ok(Self { address: socket.local_addr()?, socket, runtime, gate: Gate::new(config, access) })
-        };
-        bind().map_err(|error| Error::Http { address: wanted, reason: error.to_string() })
+    /// An address that can't be had is an error only where there is no video to go on for. Otherwise it is retried.
+    pub fn bind(config: &HttpConfig, access: &Access, has_outputs: bool) -> Result<Self> {
+        let address = config.address.0;
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().map_err(Error::Thread)?;
+        let socket = runtime.block_on(listen(address));
+        let socket = if has_outputs { socket.ok() } else { Some(socket?) };
+        Ok(Self { address, socket, runtime, gate: Gate::new(config, access) })
     }
 
+    /// There must be a camera.
     pub(in crate::daemon) fn serve(self, cameras: Vec<Served>, spawner: &Spawner) -> Result<Server> {
-        let (Self { socket, runtime, gate, address }, (running, stopped)) = (self, oneshot::channel());
+        let (Self { address, socket, runtime, gate }, (running, stopped)) = (self, oneshot::channel());
+        let health = Health::new(&cameras[0].camera, "HTTP");
         spawner.spawn("http", move |_| {
             super::give_way();
-            let tasks = LocalSet::new();
-            tasks.spawn_local(accept(socket, Rc::new(Site { gate, cameras, rates: RefCell::default() })));
+            let (tasks, site) = (LocalSet::new(), Rc::new(Site { gate, cameras, rates: RefCell::default() }));
+            tasks.spawn_local(async move {
+                let socket = match socket {
+                    Some(socket) => socket,
+                    None => insist(address, health).await,
+                };
+                tracing::info!("the page is at http://{}/", socket.local_addr().unwrap_or(address));
+                accept(socket, site).await;
+            });
             let _ = tasks.block_on(&runtime, stopped);
         })?;
-        tracing::info!("the page is at http://{address}/");
         Ok(running)
+    }
+}
+
+async fn listen(address: SocketAddr) -> Result<TcpListener> {
+    let listen = || -> io::Result<TcpListener> {
+        let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
+        socket.set_reuseaddr(true)?;
+        socket.set_send_buffer_size(SEND_BUFFER)?;
+        socket.bind(address)?;
+        socket.listen(MAX_CONNECTIONS as u32)
+    };
+    listen().map_err(|error| Error::Http { address, reason: error.to_string() })
+}
+
+async fn insist(address: SocketAddr, mut health: Health) -> TcpListener {
+    loop {
+        match listen(address).await {
+            Ok(socket) => return socket,
+            Err(error) => health.failed(error, "the video goes on; trying again every second"),
+        }
+        sleep(Duration::from_secs(1)).await;
     }
 }
 
