@@ -7,7 +7,7 @@ use serde::Serialize;
 use super::{Keep, Motion};
 use crate::daemon::clock::now;
 use crate::daemon::output::{OutputHandle, OutputStatus};
-use crate::daemon::{Camera, Latency, Signal};
+use crate::daemon::{Camera, Latency, Picture, Signal};
 use crate::{Mask, Mode};
 
 /// A pipeline that has stabilized nothing for this long is stuck, whatever its parts say of themselves.
@@ -120,19 +120,21 @@ impl Camera {
         let last = self.live.motion();
         let motion = last.filter(|&(time, _)| signal != Signal::Missing && now < time + limit).map(|last| last.1);
 
-        let mut faults = self.faults();
+        let (mut faults, handles) = (self.faults(), self.output_handles());
+        // With only raw outputs and no HTTP, no stabilizer is started.
+        let is_only_raw = !handles.is_empty() && handles.iter().all(|handle| handle.picture == Picture::Raw);
         let trouble = match (signal, motion, last) {
             // The input has usually said why.
             (Signal::Missing | Signal::Frozen, ..) if !faults.is_empty() => None,
             (Signal::Missing, ..) => Some("no frame has come from the input"),
             (Signal::Frozen, ..) => Some("the picture is frozen"),
+            (Signal::Live, None, None) if is_only_raw && self.live.geometry.get().is_none() => None,
             (Signal::Live, None, None) => Some("no frame has been stabilized yet"),
             (Signal::Live, None, Some(_)) => Some("stabilized frames have stopped"),
             (Signal::Live, Some(_), _) => None,
         };
         faults.extend(trouble.map(String::from));
 
-        let handles = self.output_handles();
         let outputs: Vec<_> = handles.iter().map(|handle| Output::of(handle)).collect();
         let settings = Tuning {
             mode: settings.mode,
