@@ -139,10 +139,11 @@ pub fn start_with(outputs: &str, clock: Clock) -> (Daemon, Source) {
     (daemon.serving(), source)
 }
 
-/// How many numbers are missing between the first and the last.
+/// How many frames are missing between the first and the last.
 pub fn missing(numbers: &[u32]) -> u64 {
     assert!(numbers.is_sorted(), "{numbers:?}");
-    numbers.windows(2).map(|pair| u64::from(pair[1] - pair[0]).saturating_sub(1)).sum()
+    // An encoder that is out of bits leaves a frame looking like the last, so it is the count that tells.
+    u64::from(numbers[numbers.len() - 1] + 1 - numbers[0]).saturating_sub(numbers.len() as u64)
 }
 
 /// The numbers in raw grey frames.

@@ -57,7 +57,7 @@ fn what_is_wrong_at_the_start_is_one_line_of_error() {
         ("--input no-such-camera", "\"no-such-camera\": No such file"),
         ("--input /dev/null", "not a V4L2 device"),
         ("--input empty", "it is empty"),
-        ("--input rtsp://pilot:tail-wind@127.0.0.1/", "the input is a URL"),
+        ("--input ftp://pilot:tail-wind@127.0.0.1/", "must begin with rtsp://"),
         ("--input clip.y4m --size 64x64", "its own size and rate"),
         ("--input sim --size 9x99999", "from 16 to 8192"),
         ("--input sim --size big", "1280x720"),
