@@ -15,7 +15,7 @@ from layers import COLUMNS, ROWS, WORKING_HEIGHT, WORKING_WIDTH, Resample
 from PIL import Image
 from torch import Tensor
 
-FIRST_SEED, PAIRS = 900_000, 24
+PAIRS = 24
 REMOVED = torch.linspace(0, 0.98, 50)
 
 
@@ -45,7 +45,7 @@ def curve(error: Tensor, rank: Tensor) -> Tensor:
 
 def main(evenkeel: str, training_data: str, plot: str) -> None:
     with tempfile.TemporaryDirectory() as folder:
-        subprocess.run([training_data, "render", folder, str(FIRST_SEED), str(PAIRS), "2"], check=True)
+        subprocess.run([training_data, "render", folder, "test", str(PAIRS), "2"], check=True)
         paths = sorted(Path(folder).glob("*.y4m"))
         subprocess.run([training_data, "measure", Path(__file__).parents[1], folder, *paths], check=True)
         results = {"deep": [deep(path, evenkeel) for path in paths], "live": [live(path) for path in paths]}
