@@ -12,7 +12,7 @@ RIGID = 3
 LEAK_TICKS = 360
 SWAY_TICKS = 7.5  # The Gaussian that parts sway from intended motion, at about 0.75 Hz.
 # What goes unnoticed: the mean and the RMS of zoom, and nearly the most of stretch with shear, and of bending.
-ZOOM, PUMPING, DISTORTION, BEND = 0.1, 0.25, 0.28, 0.27
+ZOOM, PUMPING, DISTORTION, BEND = 0.1, 0.25, 0.23, 0.27
 
 
 @dataclass

@@ -113,12 +113,13 @@ fn held(camera: &Camera, change: &Modes, offset: &Modes, interval_s: f64) -> Mod
     held
 }
 
-/// The change of velocity by a damped spring that stiffens as the margin runs out.
+/// The change of velocity by a damped spring that stiffens as the margin runs out. The ablation tunes its numbers.
 fn plain_filter(camera: &Camera, offset: &Modes, scene_velocity: &Modes, interval_s: f64) -> Modes {
     Modes::from_fn(|mode, _| {
         let used = (offset[mode] / camera.margin().limits()[mode]).abs().min(1.0);
-        let at_rest = if RIGID.contains(&mode) { 1.0 } else { 3.0 };
-        let turn = ((at_rest + 5.0 * used * used) * interval_s).min(0.4);
-        turn * turn * offset[mode] / interval_s + 1.4 * turn * (scene_velocity[mode] - camera.velocity()[mode])
+        let (at_rest, stiffening, damping) = if RIGID.contains(&mode) { (0.2, 0.73, 9.5) } else { (5.0, 6.7, 1.3) };
+        let turn = ((at_rest + stiffening * used * used) * interval_s).min(0.4);
+        let lag = scene_velocity[mode] - camera.velocity()[mode];
+        turn * turn * offset[mode] / interval_s + (damping * turn).min(1.0) * lag
     })
 }
