@@ -27,6 +27,8 @@ class Collages:
 
     def window(self, size: int, motion: list[float]) -> Tensor:
         """A random square of a source, whose middle moves by `motion` to the nearest pixel."""
+        # No square could be found for a motion that is itself near the limit below.
+        motion = [min(max(part, -size / 7), size / 7) for part in motion]
         while True:
             source = random.choice(self.sources)
             room = [source.shape[2] - size, source.shape[1] - size]
