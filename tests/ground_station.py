@@ -207,7 +207,9 @@ def udp():
 
 
 def serial():
-    table = "[mavlink]\nserial = 'port'\nbaud = 57600\nsystem_id = 3\ncomponent_id = 104\nadvertise_credentials = true\n"
+    table = (
+        "[mavlink]\nserial = 'port'\nbaud = 57600\nsystem_id = 3\ncomponent_id = 104\nadvertise_credentials = true\n"
+    )
     # The port is missing at the start, and is then plugged in twice.
     with daemon(table + camera("front", "clip.y4m", "output.rtsp.address = '0'")):
         deadline = time.monotonic() + LIMIT

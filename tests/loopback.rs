@@ -29,17 +29,12 @@ fn readers_get_capture_times_and_outlast_restarts() {
         assert!(["first", "killed", "restarted"].iter().all(|name| !log(name).contains("loopback device")));
 
         // The two outputs write a frame at different times, so only its capture time can be the same in both.
-        let (raw, stabilized) = (log("raw-stamps"), log("stabilized-stamps"));
-        let shared = stabilized.lines().filter(|stamp| raw.lines().any(|other| other == *stamp)).count();
-        assert!(shared > 0, "{raw}\n{stabilized}");
+        assert!(log("shared-stamps").trim().parse::<u32>().unwrap() >= 3);
         // The camera draws its clock into each frame. A buffer that is filled in place of another would repeat one.
         let frames = file("raw.yuyv");
         let different = frames.chunks(320 * 180 * 2).collect::<HashSet<_>>().len();
         assert!(different >= 6, "{different}");
-        println!(
-            "v4l2loopback {}: {shared} of 10 stamps in both; {different} of 8 frames differ",
-            log("version").trim()
-        );
+        println!("v4l2loopback {}: {different} of 8 frames differ", log("version").trim());
     }
 
     let said = [

@@ -13,20 +13,17 @@ start() { # NAME
 }
 
 is_longer() { (($(stat -c %s "$1") > $2)); }
-stamps() { timeout 200 v4l2-ctl -d "$1" --stream-mmap="$2" --stream-count="$3" --verbose 2>&1 | grep -o 'ts: [0-9.]*'; }
 
 exercise() {
-    cat /sys/module/v4l2loopback/version >version.log || true
+    cat /sys/module/v4l2loopback/version >version.log 2>/dev/null || true
     cp ../evenkeel.toml .
     start first
     eventually picture stabilized.yuyv
     v4l2-ctl -d $loopback --info --get-fmt-video >reader.log
     refused second-writer --input sim --size 96x64 --loopback $loopback
 
-    # The reader of the raw picture asks for fewer buffers than the writer has.
-    stamps $raw 3 40 >raw-stamps.log &
-    stamps $loopback 4 10 >stabilized-stamps.log
-    wait $!
+    python3 "$(dirname "$0")/stamps.py" $loopback $raw >shared-stamps.log
+    # This reader asks for fewer buffers than the writer has.
     timeout 200 v4l2-ctl -d $raw --stream-mmap=3 --stream-count=8 --stream-to=raw.yuyv >/dev/null 2>&1
 
     # A reader stays attached while the daemon is killed, and gets frames again when it is back.
