@@ -20,8 +20,8 @@ else
 deb: arm64-packages
 	scripts/arm64 $(MAKE) shim-files TARGET=$(ARM64) \
 		CXX='cargo-zigbuild zig c++ -- -s -target aarch64-linux-gnu.$(ARM64_GLIBC)'
-	scripts/arm64 --gstreamer cargo-zigbuild build $(ARM64_CARGO_FLAGS) --profile $(PROFILE) --bin evenkeel
-	JETPACK=$(JETPACK) scripts/arm64 --gstreamer packaging/assemble \
+	scripts/arm64 cargo-zigbuild build $(ARM64_CARGO_FLAGS) --profile $(PROFILE) --bin evenkeel
+	JETPACK=$(JETPACK) scripts/arm64 packaging/assemble \
 		$(ARM64_DIR)/$(ARM64)/$(notdir $(patsubst %/,%,$(dir $(EVENKEEL))))/evenkeel $(GPU)/shims-$(ARM64) build
 endif
 
@@ -32,17 +32,18 @@ arm64-packages: build-packages
 	@scripts/install-packages arm64
 
 # Emulation is slow, so this runs what differs on Arm: the vector code, what drivers are sent, and one short video.
-test-arm64: arm64-packages build/arm64-clip/shaky.y4m
+# It is built as the Jetson packages are, with the oldest Rust that we support.
+CLIP := build/arm64-clip
+test-arm64: arm64-packages test-packages
 ifeq ($(IS_ARM64),)
-	scripts/arm64 cargo-zigbuild test $(ARM64_CARGO_FLAGS) --no-default-features --lib -- backend::cpu daemon::source::device
-	scripts/arm64 cargo-zigbuild run $(ARM64_CARGO_FLAGS) --no-default-features --bin evenkeel -- \
-		stabilize --backend cpu build/arm64-clip/shaky.y4m build/arm64-clip/arm64.y4m
-	$(CARGO) run --locked --quiet -- stabilize --backend cpu build/arm64-clip/shaky.y4m build/arm64-clip/host.y4m
-	scripts/same-video build/arm64-clip/arm64.y4m build/arm64-clip/host.y4m
+	scripts/arm64 cargo-zigbuild test $(ARM64_CARGO_FLAGS) --lib -- backend::cpu output::scale source::device
+	mkdir -p $(CLIP)
+	ffmpeg -nostdin -v error -y -f lavfi -i 'testsrc2=s=352x208:d=0.4,crop=320:180:16+9*sin(2*n):14+7*cos(3*n)' $(CLIP)/in.y4m
+	scripts/arm64 cargo-zigbuild run $(ARM64_CARGO_FLAGS) --bin evenkeel -- stabilize $(CLIP)/in.y4m $(CLIP)/arm64.y4m
+	$(CARGO) test --locked --no-run --test stabilize
+	$(or $(CARGO_TARGET_DIR),target)/debug/evenkeel stabilize --backend cpu $(CLIP)/in.y4m $(CLIP)/host.y4m
+	scripts/same-video $(CLIP)/arm64.y4m $(CLIP)/host.y4m
 endif
 
-build/arm64-clip/shaky.y4m: | test-packages
-	$(CARGO) run --locked --quiet -- sim --frames 10 $(@D)
-
 check-install: test-packages
-	scripts/check-install $(PROFILE)
+	scripts/check-install --profile $(PROFILE)
