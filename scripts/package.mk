@@ -11,7 +11,7 @@ ARM64_GLIBC := 2.31
 ARM64_DIR := $(or $(CARGO_TARGET_DIR),target)/arm64
 ARM64_CARGO_FLAGS := --locked --target $(ARM64).$(ARM64_GLIBC) --target-dir $(ARM64_DIR)
 
-.PHONY: deb arm64-packages test-arm64 check-install
+.PHONY: deb arm64-packages test-arm64 test-package check-install
 
 ifeq ($(if $(IS_ARM64),,$(JETPACK)),)
 deb: build
@@ -44,6 +44,10 @@ ifeq ($(IS_ARM64),)
 	$(or $(CARGO_TARGET_DIR),target)/debug/evenkeel stabilize --backend cpu $(CLIP)/in.y4m $(CLIP)/host.y4m
 	scripts/same-video $(CLIP)/arm64.y4m $(CLIP)/host.y4m
 endif
+
+test-package: test-tools
+	$(CARGO) test --locked --no-run
+	$(CARGO) test --locked --test package -- --ignored --nocapture
 
 check-install: test-packages
 	scripts/check-install --profile $(PROFILE)

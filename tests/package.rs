@@ -44,6 +44,7 @@ fn a_jetson_package_is_refused_without_its_tensorrt_shim_or_for_another_processo
 }
 
 #[test]
+#[ignore = "it takes many minutes; `make test-package` runs it"]
 fn the_package_lives_its_life_and_a_power_cut_loses_at_most_two_seconds() {
     let (machine, plugins) = (Machine::stand_in(), tempfile::tempdir().unwrap());
     let folder = machine.folder.path();

@@ -32,7 +32,7 @@ fn survive(fault: &str, says: &str) -> String {
     let times = String::from_utf8(succeed(probe.arg(film.unwrap())).stdout).unwrap();
     let times: Vec<f64> = times.lines().skip(10).map(|time| time.parse().unwrap()).collect();
     let gap = times.windows(2).map(|pair| pair[1] - pair[0]).fold(0.0, f64::max);
-    println!("{fault}: the longest gap in the video is {:.0} ms\n{log}", 1000.0 * gap);
+    println!("{fault}: the longest gap in the video is {:.0} ms", 1000.0 * gap);
     log
 }
 

@@ -22,7 +22,7 @@ impl Config {
 
     pub(super) fn parse(text: &str) -> Result<Self, String> {
         toml::from_str(text).map_err(|error| {
-            let message = without_text(error.message());
+            let message = in_plain_words(without_text(error.message()));
             let Some(before) = error.span().and_then(|span| text.get(..span.start)) else { return message };
             let line = 1 + before.matches('\n').count();
             match key(before.rsplit('\n').next().unwrap_or_default()) {
@@ -37,6 +37,14 @@ impl Config {
 fn key(line: &str) -> Option<&str> {
     let key = line.split_once('=')?.0.trim();
     key.chars().all(|letter| letter.is_ascii_alphanumeric() || "_-.".contains(letter)).then_some(key)
+}
+
+/// serde names Rust's types.
+fn in_plain_words(message: String) -> String {
+    let types = [("f64", "a number"), ("i64", "a whole number"), ("usize", "a whole number, 0 or more")];
+    types
+        .iter()
+        .fold(message, |text, (name, words)| text.replace(&format!("expected {name}"), &format!("expected {words}")))
 }
 
 /// serde quotes a string that it did not expect.

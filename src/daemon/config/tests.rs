@@ -25,6 +25,7 @@ fn a_mistake_is_named_with_its_line_and_what_is_allowed() {
     let cases = [
         ("corp = 0.8", "line 4: unknown key `corp`, expected one of `name`, `input`, `size`"),
         ("crop = 2", "line 4: `crop`: crop is 2, but must be from 0.7 to 0.98"),
+        ("crop = \"0.8\"", "line 4: `crop`: invalid type: text, expected a number"),
         ("crop = nan", "line 4: `crop`: crop is NaN, but must be from 0.7 to 0.98"),
         ("backend = \"gpu\"", "line 4: `backend`: it must be one of auto, tensorrt, cuda, cpu"),
         ("size = \"9x9\"", "line 4: `size`: the frame size is 9x9, but each side must be from 16 to 8192"),

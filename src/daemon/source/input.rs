@@ -43,7 +43,7 @@ impl FromStr for Input {
             "usb" => Place::port(rest).map(Self::Device).ok_or_else(|| "a USB port looks like usb:1-2.3".into()),
             "csi" => rest.parse().map(Self::Csi).map_err(|_| "a CSI camera is csi:0, csi:1 and so on".into()),
             "gst" => Ok(Self::Pipeline(rest.into())),
-            "rtsp" | "rtsps" => text.parse().map(Self::Network).map_err(|error| format!("{error}")),
+            "rtsp" | "rtsps" => text.parse().map(Self::Network).map_err(String::from),
             _ if text.contains(" ! ") && !exists() => Err("a GStreamer pipeline must begin with `gst:`".into()),
             _ if rest.starts_with("//") || (!kind.is_empty() && rest.contains('@') && !exists()) => {
                 Err("a URL must begin with rtsp:// or rtsps://; others can be read by a `gst:` pipeline".into())
