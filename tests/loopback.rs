@@ -42,7 +42,7 @@ fn readers_get_capture_times_and_outlast_restarts() {
         ("doctor", "/dev/video0"),
         ("doctor", "320x180"),
         ("doctor", "/dev/video10, /dev/video11"),
-        ("doctor-nobody", "Permission denied"),
+        ("doctor-nobody", "permission denied"),
     ];
     for (name, words) in said {
         let log = fs::read_to_string(folder.path().join(format!("{name}.log"))).unwrap();

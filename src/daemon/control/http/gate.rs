@@ -77,13 +77,15 @@ impl Gate {
 
 #[cfg(test)]
 mod tests {
-    use hyper::header::HeaderName;
+    use hyper::header::{HeaderName, HeaderValue};
 
     use super::*;
 
     fn check(headers: &[(&'static str, &str)]) -> Result<(), Refusal> {
         let config = HttpConfig { hosts: vec!["Drone.example".parse().unwrap()], ..HttpConfig::default() };
-        let headers = headers.iter().map(|&(name, value)| (HeaderName::from_static(name), value.parse().unwrap()));
+        let headers = headers
+            .iter()
+            .map(|&(name, value)| (HeaderName::from_static(name), HeaderValue::from_bytes(value.as_bytes()).unwrap()));
         Gate::new(&config, &Access::Local).check(&headers.collect(), [192, 0, 2, 7].into())
     }
 
