@@ -37,8 +37,8 @@ class Resample(nn.Module):
     def __init__(self, source: tuple[int, int], target: tuple[int, int]) -> None:
         super().__init__()
         matrix = enlarging if target[0] > source[0] else pooling
-        self.down = nn.Buffer(matrix(source[0], target[0]), persistent=False)
-        self.across = nn.Buffer(matrix(source[1], target[1]).T.contiguous(), persistent=False)
+        self.down: Tensor = nn.Buffer(matrix(source[0], target[0]), persistent=False)
+        self.across: Tensor = nn.Buffer(matrix(source[1], target[1]).T.contiguous(), persistent=False)
 
     def forward(self, x: Tensor) -> Tensor:
         return self.down @ x @ self.across
