@@ -36,7 +36,7 @@ feed() { # FOURCC FILE...
 }
 
 modprobe vivid node_types=0x1 num_inputs=1 input_types=0 vid_cap_nr=0
-modprobe v4l2loopback video_nr=10,11,12 exclusive_caps=1,0,0
+modprobe v4l2loopback video_nr=10,11,12 exclusive_caps=1,0,0 max_buffers=8
 v4l2-ctl -d $camera -v width=320,height=180,pixelformat=YUYV -c osd_text_mode=1
 grab $camera camera.yuyv
 small=("size = '320x180'" 'fps = 5')
@@ -49,7 +49,8 @@ is_cropped() { picture stabilized.yuyv && [ "$(head -c 2 stabilized.yuyv | od -A
 eventually is_cropped
 stop
 
-start first raw $camera "${small[@]}"
+# A camera that is plugged in again has forgotten its controls, and would write all over its picture.
+start first raw $camera "${small[@]}" 'controls = { osd_text_mode = 1 }'
 eventually picture first.yuyv
 eventually another_picture second.yuyv first.yuyv
 v4l2-ctl -d $loopback --info --get-fmt-video >reader.log
@@ -73,7 +74,6 @@ eventually grep -q 'No such file' first.log
 echo vivid.0 >$vivid/bind
 exec 6<&-
 camera=/dev/video1
-control osd_text_mode=1
 eventually picture replugged.yuyv
 
 # A reader stays attached while the daemon is away, which pins the format, and gets frames again when it is back.

@@ -9,7 +9,7 @@ evenkeel=$1
 each() { printf "$1,%.0s" 1 2 3 4 5 6 7 && echo "$1"; }
 modprobe vivid n_devs=8 node_types="$(each 1)" num_inputs="$(each 2)" input_types="$(each 8)" multiplanar=1,1,1,1,2,2,2,2 \
     ccs_cap_mode="$(each 0)"
-modprobe v4l2loopback video_nr=10,11,12,13,14,15,16,17
+modprobe v4l2loopback video_nr=10,11,12,13,14,15,16,17 max_buffers=8
 v4l2-ctl -d 0 -v width=320,height=180,pixelformat=YUYV
 grab 0 bars.yuyv
 

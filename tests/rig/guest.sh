@@ -30,11 +30,12 @@ refused() { # NAME FLAGS...
     [ $status = 1 ]
 }
 
-# v4l2-ctl reports success whatever happens, so the file is what counts.
+# v4l2-ctl reports success whatever happens, so the file is what counts. It goes to memory first: a loopback device's
+# writer does not wait for readers, and could fill the buffer again during a slow write to the host.
 grab() { # DEVICE FILE
-    rm -f "$2"
-    timeout 60 v4l2-ctl -d "$1" --stream-mmap --stream-count=1 --stream-to="$2" >/dev/null 2>&1
-    [ -s "$2" ]
+    rm -f /run/grabbed
+    timeout 60 v4l2-ctl -d "$1" --stream-mmap --stream-count=1 --stream-to=/run/grabbed >/dev/null 2>&1
+    [ -s /run/grabbed ] && cp /run/grabbed "$2"
 }
 
 # "No signal" ends in dark grey pixels, and the colour bars in black ones.
