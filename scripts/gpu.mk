@@ -2,7 +2,10 @@
 
 # A Rust target triple, to build the shims and the bundle for another machine. Set CXX to match.
 TARGET ?=
-# TensorRT's own headers, where it is installed. They are the only source of those of TensorRT 8.
+# 5, 6 or 7. On a Jetson it is that Jetson's, which follows from the release of L4T.
+L4T := $(if $(wildcard /etc/nv_tegra_release),$(word 2,$(file </etc/nv_tegra_release)))
+JETPACK ?= $(if $(L4T),$(if $(filter R35,$(L4T)),5,$(if $(filter R36,$(L4T)),6,7)))
+# TensorRT's own headers, where it is installed.
 TENSORRT_INCLUDE ?= $(if $(TARGET),,$(patsubst %/NvOnnxParser.h,%,$(wildcard /usr/include/$(shell uname -m)-linux-gnu/NvOnnxParser.h)))
 # The bundle's binary has no GStreamer, so it must not take the place of the one that `make build` made.
 BUNDLE_TARGET_DIR ?= $(or $(CARGO_TARGET_DIR),target)/gpu-check
@@ -13,7 +16,7 @@ SHIMS := $(GPU)/shims$(TARGET:%=-%)
 BUNDLE := evenkeel-gpu-check
 SHIM_SOURCES := shim/tensorrt.cpp shim/cuda_runtime_api.h scripts/gpu.mk
 INSTALLED_FAMILY := $(if $(TENSORRT_INCLUDE),$(shell echo NV_TENSORRT_MAJOR | $(CXX) -E -P -include $(TENSORRT_INCLUDE)/NvInferVersion.h - | tr -dc 0-9 | sed 's/^1$$/rtx/'))
-SHIM_FILES := $(patsubst %,$(SHIMS)/libevenkeel-tensorrt-%.so,$(sort 10 11 rtx $(INSTALLED_FAMILY)))
+SHIM_FILES := $(patsubst %,$(SHIMS)/libevenkeel-tensorrt-%.so,$(sort 10 11 rtx $(INSTALLED_FAMILY) $(if $(filter 5,$(JETPACK)),8)))
 
 .PHONY: shims gpu-rig gpu-check gpu-check-rtx
 
@@ -26,6 +29,18 @@ define headers
 	mv $@.part $@
 endef
 
+# $(call checkout,REPOSITORY,COMMIT,PATH): takes one file or folder from GitHub.
+define checkout
+	git -C $@.part fetch --quiet --depth 1 --filter blob:none https://github.com/$(1) $(2)
+	git -C $@.part checkout --quiet $(2) -- $(3)
+endef
+
+# No crate carries TensorRT 8's, which only JetPack 5 needs. These commits are release 8.5.2 and its parser.
+$(GPU)/headers/8:
+	rm -rf $@.part && git init --quiet $@.part
+	$(call checkout,NVIDIA/TensorRT,ad932f72126f875392a4336d9ee45b2756d934a0,include)
+	$(call checkout,onnx/onnx-tensorrt,7583da4c62475e84b7be31f4b8fb0c101873d434,NvOnnxParser.h)
+	mv $@.part/NvOnnxParser.h $@.part/include && mv $@.part/include $@ && rm -rf $@.part
 $(GPU)/headers/10:
 	$(call headers,0.5.0,TRT-Enterprise-10.16)
 $(GPU)/headers/11:

@@ -1,8 +1,5 @@
 # Debian packages, the arm64 build, and installs by cargo. See docs/install.md.
 
-# 5, 6 or 7. On a Jetson it is that Jetson's, which follows from the release of L4T.
-L4T := $(if $(wildcard /etc/nv_tegra_release),$(word 2,$(file </etc/nv_tegra_release)))
-JETPACK ?= $(if $(L4T),$(if $(filter R35,$(L4T)),5,$(if $(filter R36,$(L4T)),6,7)))
 IS_ARM64 := $(filter aarch64,$(shell uname -m))
 
 ARM64 := aarch64-unknown-linux-gnu
