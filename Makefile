@@ -45,6 +45,7 @@ lint-rust: build-packages
 	$(CARGO) fmt --check
 	$(CARGO) clippy --locked --all-targets -- -D warnings
 	$(CARGO) clippy --locked --all-targets --no-default-features -- -D warnings
+	RUSTDOCFLAGS="-D warnings" $(CARGO) doc --locked --no-deps --lib
 
 lint-python: $(LINTERS)/installed
 	$(LINTERS)/bin/ruff check .

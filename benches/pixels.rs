@@ -7,15 +7,13 @@ use evenkeel::backend::cpu::CpuPixels;
 use evenkeel::mesh::{OutputPoint, SensorPoint, Warp};
 use evenkeel::models::{WORKING_HEIGHT, WORKING_WIDTH};
 use evenkeel::{Frame, Layout, PixelFormat};
+use nix::time::ClockId;
 
 const RUNS: usize = 31;
 
 /// The CPU time of all of this process's threads.
 fn cpu_time() -> Duration {
-    let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
-    // SAFETY: the call writes one `timespec`, which `time` is.
-    unsafe { libc::clock_gettime(libc::CLOCK_PROCESS_CPUTIME_ID, &mut time) };
-    Duration::new(time.tv_sec as u64, time.tv_nsec as u32)
+    ClockId::CLOCK_PROCESS_CPUTIME_ID.now().expect("every Linux has this clock").into()
 }
 
 /// The mean CPU time and the median wall time of `work`, in milliseconds.

@@ -15,9 +15,12 @@ use anyhow::{Context, Result};
 use evenkeel::Frame;
 use evenkeel::media::{Ratio, Video, Y4mWriter};
 use evenkeel::sim::{Options, Simulation, View};
+use evenkeel::statistics::percentile;
 use gst::prelude::*;
 use gstreamer as gst;
 use gstreamer_app::{AppSink, AppSinkCallbacks};
+use nix::sys::signal::{Signal, kill};
+use nix::unistd::Pid;
 
 const WIDTH: usize = 1280;
 const HEIGHT: usize = 720;
@@ -123,15 +126,14 @@ fn measure(clip: &[Frame], cameras: usize, transport: &str) -> Result<()> {
         senders.into_iter().try_for_each(|sender| sender.join().expect("a sender panicked"))?;
         clients.iter().try_for_each(|client| anyhow::Ok(client.set_state(gst::State::Null).map(drop)?))
     })?;
-    // SAFETY: this only sends a signal, to our own child, which has not been waited for.
-    unsafe { libc::kill(daemon.0.id() as i32, libc::SIGTERM) };
+    kill(Pid::from_raw(daemon.0.id() as i32), Signal::SIGTERM)?;
     let stabilizer =
         log.find_map(|line| line.split_once("stabilizer.p50_us=")?.1.split(' ').next()?.parse::<f64>().ok());
 
-    let mut latencies: Vec<_> = all.iter().flat_map(|times| times.lock().unwrap().latencies.clone()).collect();
-    latencies.sort_unstable();
-    let last = latencies.len().checked_sub(1).context("no frame arrived")?;
-    let [p50, p99, max] = [50, 99, 100].map(|percent| latencies[last * percent / 100].as_secs_f64() * 1e3);
+    let latencies: Vec<_> = all.iter().flat_map(|times| times.lock().unwrap().latencies.clone()).collect();
+    anyhow::ensure!(!latencies.is_empty(), "no frame arrived");
+    let [p50, p99, max] =
+        [50.0, 99.0, 100.0].map(|percent| 1e3 * percentile(latencies.iter().map(Duration::as_secs_f64), percent));
     let (share, stabilizer) = (100 * latencies.len() / (cameras * TIMED), stabilizer.unwrap_or(f64::NAN) / 1e3);
     println!("| {cameras} | {transport} | {p50:.1} | {p99:.1} | {max:.1} | {stabilizer:.1} | {share}% |");
     Ok(())

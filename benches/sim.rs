@@ -5,16 +5,14 @@ use std::time::{Duration, Instant};
 
 use clap::ValueEnum;
 use evenkeel::sim::{Options, Path, Scene, Simulation, View};
+use nix::time::ClockId;
 
 const THREADS: usize = 2;
 const FLOOR_FPS: f64 = 30.0;
 
 /// The processor time of all threads, which a busy machine does not inflate as it does the wall clock's.
 fn processor_time() -> Duration {
-    let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
-    // SAFETY: the pointer is to a live `timespec`, and the clock exists on every Linux.
-    unsafe { libc::clock_gettime(libc::CLOCK_PROCESS_CPUTIME_ID, &mut time) };
-    Duration::new(time.tv_sec as u64, time.tv_nsec as u32)
+    ClockId::CLOCK_PROCESS_CPUTIME_ID.now().expect("every Linux has this clock").into()
 }
 
 /// Frames a second, and processor milliseconds a frame, over two frames of every path.

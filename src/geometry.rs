@@ -6,11 +6,11 @@ use std::io::{self, Write};
 use std::str::FromStr;
 use std::time::Duration;
 
-use nalgebra::{Matrix3, SMatrix, SVector};
+use nalgebra::Matrix3;
 use serde::{Deserialize, Serialize};
 
 use crate::mesh::{self, COLUMNS, CORNERS, OutputPoint, ROWS, SensorPoint, Warp};
-use crate::{Frame, Stabilizer};
+use crate::{Frame, Orientation, Stabilizer, homography};
 
 /// Of the JSON lines. It rises when a key changes its meaning or goes, and not for a new key.
 pub const VERSION: u32 = 1;
@@ -52,31 +52,30 @@ impl Geometry {
     }
 
     /// Of a frame that `warp` made from one of the same size.
-    pub fn of_warp<B>(sequence: u64, steady: &Frame<B>, confidence: f64, warp: Warp) -> Self {
+    pub(crate) fn of_warp<B>(sequence: u64, steady: &Frame<B>, confidence: f64, warp: Warp) -> Self {
         let size = [steady.layout().width(), steady.layout().height()];
         Self { sequence, time: steady.time, confidence, sensor: size, output: size, warp }
     }
 
     /// Becomes [`Self::of_warp`], without allocating.
-    pub fn renew<B>(&mut self, sequence: u64, steady: &Frame<B>, confidence: f64, warp: &Warp) {
+    pub(crate) fn renew<B>(&mut self, sequence: u64, steady: &Frame<B>, confidence: f64, warp: &Warp) {
         let size = [steady.layout().width(), steady.layout().height()];
         (self.sequence, self.time, self.confidence) = (sequence, steady.time, confidence);
         (self.sensor, self.output) = (size, size);
         self.warp.copy_from(warp);
     }
 
-    /// Takes the sensor's side back to before the picture was turned or mirrored on its way to the stabilizer. The
-    /// turn `[a, b, c, d]` took `(x, y)` to `(a x + c y, b x + d y)`: a quarter turn clockwise is `[0, 1, -1, 0]`.
-    pub fn undo_turn(&mut self, turn: [i8; 4]) {
-        if turn == [1, 0, 0, 1] {
+    /// Takes the sensor's side back to before the picture was turned or mirrored on its way to the stabilizer.
+    pub fn undo_turn(&mut self, turn: Orientation) {
+        if turn == Orientation::UPRIGHT {
             return;
         }
-        let [a, b, c, d] = turn.map(f64::from);
+        let [a, b, c, d] = turn.matrix().map(f64::from);
         self.warp = Warp::from_fn(|corner| {
             let [x, y] = self.warp.to_sensor(corner).0.map(|share| share - 0.5);
             SensorPoint([a * x + b * y + 0.5, c * x + d * y + 0.5])
         });
-        if a == 0.0 {
+        if turn.is_sideways() {
             self.sensor.reverse();
         }
     }
@@ -110,19 +109,8 @@ impl Geometry {
 
     /// The homography from the output to the sensor that is nearest to the mesh, row by row. It lacks the bending.
     pub fn homography(&self) -> [[f64; 3]; 3] {
-        let (mut normal, mut sum) = (SMatrix::<f64, 8, 8>::zeros(), SVector::<f64, 8>::zeros());
-        for corner in mesh::corners() {
-            let ([x, y], [u, v]) = (corner, self.warp.to_sensor(OutputPoint(corner)).0);
-            for (row, value) in
-                [([x, y, 1.0, 0.0, 0.0, 0.0, -u * x, -u * y], u), ([0.0, 0.0, 0.0, x, y, 1.0, -v * x, -v * y], v)]
-            {
-                let row = SVector::from(row);
-                normal += row * row.transpose();
-                sum += row * value;
-            }
-        }
-        let terms = normal.cholesky().map_or(SVector::repeat(f64::NAN), |normal| normal.solve(&sum));
-        let shares = Matrix3::from_row_iterator(terms.iter().copied().chain([1.0]));
+        let pairs = mesh::corners().map(|corner| (corner, self.warp.to_sensor(OutputPoint(corner)).0, 1.0));
+        let shares = homography::fit(pairs).unwrap_or(Matrix3::repeat(f64::NAN));
         let ([width, height], [across, down]) = (self.sensor.map(|x| x as f64), self.output.map(|x| 1.0 / x as f64));
         let pixels = Matrix3::new(width, 0.0, -0.5, 0.0, height, -0.5, 0.0, 0.0, 1.0)
             * shares
@@ -130,7 +118,7 @@ impl Geometry {
         (pixels / pixels.m33).transpose().into()
     }
 
-    /// Writes one line of JSON, which `str::parse` reads back. docs/geometry.md has the format.
+    /// Writes one line of JSON, which `str::parse` reads back. docs/reference/geometry.md has the format.
     pub fn write_line(&self, mut to: impl Write) -> io::Result<()> {
         let round = |value: f64, steps: f64| (value * steps).round() / steps;
         let look = |corner| to_pixels(self.warp.to_sensor(OutputPoint(corner)).0, self.sensor);

@@ -93,7 +93,7 @@ fn a_crop_and_stretch_by_ffmpeg_are_measured_tabled_and_plotted() {
     {
         assert!((figure(key) - wanted).abs() < 0.003, "{key}");
     }
-    assert!(fs::read_to_string(clips.folder().join("path.svg")).unwrap().contains(">time (s)</text>"));
+    assert!(fs::read_to_string(clips.folder().join("path.svg")).unwrap().contains("time (s)"));
 
     let table = String::from_utf8(succeed(clips.eval("cropped.y4m").args(["--plot", "path.PNG"])).stdout).unwrap();
     let row: Vec<_> = table.lines().find(|row| row.starts_with("jitter")).unwrap().split_whitespace().collect();

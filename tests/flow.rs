@@ -98,12 +98,7 @@ fn a_still_picture_has_no_flow_and_a_blank_or_unrelated_one_no_confidence() {
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig {
-        cases: 12,
-        rng_seed: proptest::test_runner::RngSeed::Fixed(1),
-        failure_persistence: None,
-        ..ProptestConfig::default()
-    })]
+    #![proptest_config(common::seeded(12))]
 
     #[test]
     fn any_size_and_content_give_finite_flow(

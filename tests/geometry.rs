@@ -18,8 +18,8 @@ use evenkeel::media::{Ratio, Video, Y4mWriter};
 use evenkeel::mesh::{OutputPoint, SensorPoint, Warp};
 use evenkeel::{Frame, Geometry, Layout, PixelFormat};
 use nalgebra::{Matrix2, Matrix3, SMatrix, SVector, Vector2};
+use nix::sys::signal::Signal;
 use proptest::prelude::*;
-use proptest::test_runner::RngSeed;
 use serde_json::Value;
 use tempfile::tempdir;
 
@@ -154,7 +154,7 @@ fn a_turned_file_maps_back_to_its_frames_as_they_are_stored() {
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig { cases: 48, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
+    #![proptest_config(common::seeded(48))]
 
     #[test]
     fn any_bent_and_turned_mesh_inverts_and_survives_its_line(
@@ -230,8 +230,7 @@ fn the_file_is_whole_or_absent_and_replaces_neither_video() {
     while listing(folder).len() < before.len() + 2 && waiting.try_wait().unwrap().is_none() {
         std::thread::sleep(Duration::from_millis(10));
     }
-    // SAFETY: this only sends a signal, to our own child, which has not been waited for.
-    unsafe { libc::kill(waiting.id() as i32, libc::SIGTERM) };
+    common::signal(&waiting, Signal::SIGTERM);
     assert!(!waiting.wait().unwrap().success());
     assert_eq!(listing(folder), before);
     assert_eq!((fs::read(input).unwrap(), fs::read(folder.join("old.jsonl")).unwrap()), (video, b"old".into()));

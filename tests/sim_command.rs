@@ -1,17 +1,20 @@
 //! `evenkeel sim`, through the binary.
 
+mod common;
+
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::path::Path;
 use std::process::{Command, Output};
 
 use evenkeel::sim::{Options, Simulation, Split, View};
+use nix::sys::signal::Signal;
 use tempfile::tempdir;
 
 const SMALL: [&str; 6] = ["--width", "65", "--height", "37", "--frames", "4"];
 
 fn command(folder: &Path, flags: &[&str]) -> Command {
-    let mut command = Command::new(env!("CARGO_BIN_EXE_evenkeel"));
+    let mut command = common::evenkeel();
     command.arg("sim").args(flags).arg(folder);
     command
 }
@@ -166,8 +169,7 @@ fn an_interrupted_run_leaves_the_last_one_as_it_was() {
     while !under_way() && child.try_wait().unwrap().is_none() {
         std::thread::sleep(std::time::Duration::from_millis(10));
     }
-    // SAFETY: `kill` takes no pointer, and the child has not been reaped, so the number is still its own.
-    unsafe { libc::kill(child.id() as i32, libc::SIGTERM) };
+    common::signal(&child, Signal::SIGTERM);
     assert!(!child.wait().unwrap().success());
     assert!(contents(folder.path()) == first);
 }

@@ -14,8 +14,8 @@ use std::process::{Child, Command, Stdio};
 use common::{evenkeel, fail, read_frames, shaky_frame, succeed, write_shaky_y4m};
 use evenkeel::media::{Ratio, Reader, Video, Y4mWriter};
 use evenkeel::{Frame, Layout, PixelFormat};
+use nix::sys::signal::Signal;
 use proptest::prelude::*;
-use proptest::test_runner::RngSeed;
 use tempfile::TempDir;
 
 const OLD: &[u8] = b"an older file";
@@ -255,7 +255,7 @@ fn a_signal_leaves_nothing_behind() {
     let mut child = start_on_open_pipe(&folder, folder.stabilize("-", "out.y4m"));
     let _open = child.stdin.take();
     succeed(&mut folder.shell(&format!("kill -TERM {}", child.id())));
-    assert_eq!(child.wait().unwrap().signal(), Some(libc::SIGTERM));
+    assert_eq!(child.wait().unwrap().signal(), Some(Signal::SIGTERM as i32));
     assert_eq!(folder.read("out.y4m"), OLD);
     assert_eq!(folder.names(), ["in.y4m", "out.y4m"]);
 }
@@ -288,7 +288,7 @@ fn the_progress_bar_shows_only_on_a_terminal() {
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig { cases: 64, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
+    #![proptest_config(common::seeded(64))]
 
     #[test]
     fn y4m_reads_back_whole_or_says_that_it_is_cut(

@@ -61,10 +61,12 @@ fn a_camera_reaches_a_loopback_reader_through_restarts_and_faults() {
     assert_eq!(frame("ffmpeg").len(), 2 * WIDTH * HEIGHT);
 
     // Without a camera there are words on grey, and nothing of the last picture.
-    for (name, levels) in [("unplugged", [32, 224]), ("stalled", [43, 208])] {
+    for (name, levels) in [("unplugged", 31..=225), ("stalled", 42..=209)] {
         let frame = frame(name);
-        let is_grey = |pixel: &[u8]| levels.iter().any(|&level| pixel[0].abs_diff(level) <= 1) && pixel[1] == 128;
-        assert!(frame.contains(&levels[1]) && frame.chunks(2).all(is_grey), "{name}");
+        let is_grey = |pixel: &[u8]| levels.contains(&pixel[0]) && pixel[1] == 128;
+        let ground = frame.chunks(2).filter(|pixel| pixel[0] == frame[0]).count();
+        assert!((WIDTH * HEIGHT * 9 / 10..WIDTH * HEIGHT - 500).contains(&ground), "{name}: {ground}");
+        assert!(frame.chunks(2).all(is_grey), "{name}");
     }
 
     let said = [

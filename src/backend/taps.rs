@@ -36,11 +36,32 @@ impl Taps {
         taps
     }
 
+    /// For enlarging, by [`catmull_rom`].
+    pub fn cubic(pixels: usize, source: usize) -> Self {
+        let mut taps = Self { count: 4, first: Vec::new(), weights: vec![0.0; 4 * pixels] };
+        for (pixel, weights) in taps.weights.chunks_mut(4).enumerate() {
+            let around = catmull_rom((pixel as f64 + 0.5) / pixels as f64, source);
+            let first = around[0].0.min(source - 4);
+            around.iter().for_each(|&(x, weight)| weights[x - first] += weight as f32);
+            taps.first.push(first as u32);
+        }
+        taps
+    }
+
     /// The first source pixel and the weights of one pixel.
     #[inline]
     pub fn of(&self, pixel: usize) -> (usize, &[f32]) {
         (self.first[pixel] as usize, &self.weights[pixel * self.count..][..self.count])
     }
+}
+
+/// Catmull-Rom taps around `position`, which is a share of `size`, clamped to the ends.
+pub fn catmull_rom(position: f64, size: usize) -> [(usize, f64); 4] {
+    let x = position * size as f64 - 0.5;
+    let t = x - x.floor();
+    let weights =
+        [((2.0 - t) * t - 1.0) * t, (3.0 * t - 5.0) * t * t + 2.0, ((4.0 - 3.0 * t) * t + 1.0) * t, (t - 1.0) * t * t];
+    std::array::from_fn(|i| ((x.floor() + i as f64 - 1.0).clamp(0.0, size as f64 - 1.0) as usize, weights[i] / 2.0))
 }
 
 /// The taps along both axes of a frame's luma.

@@ -5,8 +5,9 @@ use std::io::Write;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
-use evenkeel::daemon::config::values::Size;
+use evenkeel::daemon::config::Size;
 use evenkeel::sim::{Options, Simulation, View};
+use evenkeel::statistics::percentile;
 use evenkeel::{Frame, Layout, PixelFormat, Settings, Stabilizer, machine};
 use serde::Serialize;
 
@@ -83,10 +84,9 @@ pub fn measure(layout: Layout, settings: &Settings, count: usize, warm_up: usize
             times.iter_mut().zip(stages).for_each(|(times, time)| times.push(time));
         }
     }
-    let stage = |(name, mut times): (_, Vec<Duration>)| {
-        times.sort();
-        let [p50_ms, p99_ms, max_ms] =
-            [50, 99, 100].map(|percent| times[(count * percent).div_ceil(100) - 1].as_micros() as f64 / 1e3);
+    let stage = |(name, times): (_, Vec<Duration>)| {
+        let micros = || times.iter().map(|time| time.as_micros() as f64);
+        let [p50_ms, p99_ms, max_ms] = [50.0, 99.0, 100.0].map(|percent| percentile(micros(), percent).round() / 1e3);
         Stage { name, p50_ms, p99_ms, max_ms }
     };
     Ok(Figures {

@@ -10,7 +10,6 @@ mod manual;
 mod options;
 mod prepare;
 mod run;
-mod run_outputs;
 mod signals;
 mod sim;
 mod stabilize;

@@ -1,7 +1,8 @@
-//! The flags of every subcommand that builds a stabilizer.
+//! The flags that several subcommands share.
 
-use std::path::PathBuf;
+use std::path::{self, Path, PathBuf};
 
+use anyhow::Context;
 use evenkeel::models::Models;
 use evenkeel::{BackendKind, Mask, Mode, Settings};
 
@@ -55,4 +56,10 @@ pub fn mask(text: &str) -> Result<Mask, &'static str> {
         Some(&[x, y, width, height]) => Ok(Mask { x, y, width, height }),
         _ => Err("it must be four numbers from 0 to 1, such as 0,0.8,1,0.2 for the bottom fifth"),
     }
+}
+
+/// Goes to a configuration file's folder, so that its paths mean the same wherever it is used. Returns its full path.
+pub fn enter(file: &Path) -> anyhow::Result<PathBuf> {
+    let go = |full: PathBuf| std::env::set_current_dir(full.parent().unwrap_or(&full)).map(|()| full);
+    path::absolute(file).and_then(go).with_context(|| file.display().to_string())
 }

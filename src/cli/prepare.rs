@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use anyhow::Context;
 use evenkeel::backend::cache::Cache;
-use evenkeel::daemon::{CameraConfig, Config};
+use evenkeel::daemon::config::{CameraConfig, Config};
 use evenkeel::{BackendKind, Layout, PixelFormat, Settings, Stabilizer};
 
 #[derive(clap::Args)]
@@ -16,7 +16,9 @@ pub struct Args {
 
 pub fn run(args: Args) -> anyhow::Result<()> {
     let all = match args.config {
-        Some(path) => Config::load(&super::run::enter(&path)?)?.cameras.iter().map(CameraConfig::settings).collect(),
+        Some(path) => {
+            Config::load(&super::options::enter(&path)?)?.cameras.iter().map(CameraConfig::settings).collect()
+        }
         None => Ok(vec![Settings::default()]),
     };
     // Building takes minutes, so first find out that the result can be kept.

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 use std::sync::Arc;
-use std::{fs, ptr, thread};
+use std::{fs, io, ptr, thread};
 
 use signal_hook::consts::{SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGXFSZ};
 use signal_hook::iterator::Signals;
@@ -17,8 +17,7 @@ pub fn guard_all<T>(
     make: impl FnOnce() -> anyhow::Result<T>,
     temporary: impl FnOnce(&T) -> Vec<&Path>,
 ) -> anyhow::Result<T> {
-    // Caught, a file size limit fails the write like a full disk, and does not kill.
-    signal_hook::flag::register(SIGXFSZ, Arc::default())?;
+    survive_size_limit()?;
     // Signals queue from here on, so none falls between making the file and guarding it.
     let mut signals = Signals::new([SIGHUP, SIGINT, SIGQUIT, SIGTERM].into_iter().filter(|&signal| !ignored(signal)))?;
     let output = make()?;
@@ -31,6 +30,11 @@ pub fn guard_all<T>(
         }
     });
     Ok(output)
+}
+
+/// From now on a limit on file sizes fails the write, as a full disk does, and doesn't kill.
+pub fn survive_size_limit() -> io::Result<()> {
+    signal_hook::flag::register(SIGXFSZ, Arc::default()).map(drop)
 }
 
 /// Whether the parent asked for a signal to be ignored, as `nohup` does.

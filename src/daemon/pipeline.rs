@@ -3,13 +3,15 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use super::camera::Camera;
+use super::config::{Access, CameraConfig};
 use super::control::Served;
-use super::handle::Camera;
+use super::error::Result;
+use super::output;
 use super::source::{Capture, Claims};
 use super::steady::Steady;
 use super::threads::Threads;
 use super::wiring::{Fan, Marker, Wiring};
-use super::{Access, CameraConfig, Result, output};
 
 /// How long an input that is slow to open may keep back the outputs, which would like to know its size.
 const OPENING: Duration = Duration::from_secs(2);
@@ -55,7 +57,7 @@ impl<'a> Opening<'a> {
         let mut wiring = Wiring { camera: &camera, stream: &stream, first, access, spawner: threads, raw, stabilized };
         config.output.start(&mut wiring, shared)?;
         if let Some(served) = served {
-            served.push(Served::start(&mut wiring, config.rotate.matrix())?);
+            served.push(Served::start(&mut wiring, config.rotate.orientation())?);
         }
         let Wiring { raw, stabilized, .. } = wiring;
 

@@ -46,10 +46,10 @@ mod tests {
 
     use super::*;
     use crate::PixelFormat;
-    use crate::daemon::testing::seeded;
+    use crate::testing::seeded;
 
     proptest! {
-        #![proptest_config(seeded())]
+        #![proptest_config(seeded(64))]
 
         #[test]
         fn a_frame_that_is_held_is_never_refilled(size in 1..5_usize, steps in any::<[Option<usize>; 30]>()) {

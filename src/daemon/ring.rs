@@ -56,10 +56,10 @@ mod tests {
     use proptest::prelude::*;
 
     use super::*;
-    use crate::daemon::testing::seeded;
+    use crate::testing::seeded;
 
     proptest! {
-        #![proptest_config(seeded())]
+        #![proptest_config(seeded(64))]
 
         #[test]
         fn it_keeps_the_newest_items_in_order(capacity in 1..5_usize, sends in any::<[bool; 32]>()) {

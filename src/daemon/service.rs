@@ -7,9 +7,10 @@ use std::time::{Duration, Instant};
 use crossbeam_channel::{Receiver, RecvTimeoutError, bounded, select};
 use sd_notify::NotifyState;
 
-use super::error::guarded;
-use super::handle::{Camera, Signal};
-use super::{Config, Daemon, Error, Result};
+use super::camera::{Camera, Signal};
+use super::config::Config;
+use super::error::{Error, Result, guarded};
+use super::start::{Daemon, check};
 
 /// How often the pipelines are looked at, unless the watchdog wants it sooner.
 const LOOK: Duration = Duration::from_secs(1);
@@ -86,7 +87,7 @@ fn watch(daemon: &Daemon, load: impl Fn() -> Result<Config>, requests: &Receiver
     loop {
         match requests.recv_timeout(look) {
             Ok(Request::Stop) | Err(RecvTimeoutError::Disconnected) => return Ok(None),
-            Ok(Request::Reload) => match load().and_then(|config| config.check().map(|_| config)) {
+            Ok(Request::Reload) => match load().and_then(|config| check(&config).map(|_| config)) {
                 Ok(config) => return Ok(Some(config)),
                 Err(error) => keep_old(&error),
             },
@@ -159,12 +160,15 @@ impl<'a> Progress<'a> {
 mod tests {
     use super::*;
     use crate::Settings;
-    use crate::daemon::wiring::{Fan, Picture};
+    use crate::daemon::camera::{OutputHandle, Target};
+    use crate::daemon::config::Picture;
 
     #[test]
     fn progress_takes_both_ends_of_one_camera() {
         let cameras = ["a", "b"].map(|name| Arc::new(Camera::new(name, Settings::default())));
-        let _taps = cameras.each_ref().map(|camera| Fan::default().tap(camera, "test".into(), Picture::Raw));
+        for camera in &cameras {
+            OutputHandle::register(camera, &Arc::default(), Target::Loopback("".into()), Picture::Raw, None, None);
+        }
         let mut progress = Progress::new(&cameras);
         cameras[0].capture_pulse.add(1);
         cameras[1].output_pulse.add(1);

@@ -1,14 +1,15 @@
 //! The stages' threads, and their end.
 
 use std::ops::Deref;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 use std::thread::{self, Thread};
 use std::time::Duration;
 
 use crossbeam_channel::{Receiver, Sender, bounded};
+use parking_lot::Mutex;
 
 use super::clock::Stop;
-use super::{Error, Result};
+use super::error::{Error, Result};
 
 /// How long a stop waits for a stage that is stuck in a driver or a pipe.
 const GRACE: Duration = Duration::from_secs(2);
@@ -46,7 +47,7 @@ impl Spawner {
     pub fn spawn(&self, name: &str, work: impl FnOnce(&Stop) + Send + 'static) -> Result<()> {
         let (stop, running) = (self.stop.clone(), self.running.clone());
         // Held from before the start, so that a stop either wakes this thread or is seen by it.
-        let mut threads = self.threads.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut threads = self.threads.lock();
         let handle = thread::Builder::new().name(name.into()).spawn(move || {
             work(&stop);
             drop(running);
@@ -59,7 +60,7 @@ impl Spawner {
 impl Drop for Threads {
     fn drop(&mut self) {
         self.stop.raise();
-        self.threads.lock().unwrap_or_else(PoisonError::into_inner).iter().for_each(Thread::unpark);
+        self.threads.lock().iter().for_each(Thread::unpark);
         self.spawner.running = bounded(0).0;
         if self.running.recv_timeout(GRACE).is_err_and(|error| error.is_timeout()) {
             tracing::warn!("a stage is still busy after {GRACE:?}, and is left behind");

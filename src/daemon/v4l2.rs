@@ -6,10 +6,11 @@
 
 use std::fs::File;
 use std::io;
-use std::os::fd::{AsRawFd, RawFd};
+use std::os::fd::AsRawFd;
 use std::os::unix::fs::{FileTypeExt, OpenOptionsExt};
 use std::path::Path;
 
+use memmap2::{MmapMut, MmapOptions};
 pub use v4l::v4l_sys as sys;
 use v4l::v4l2::vidioc;
 
@@ -19,6 +20,9 @@ pub const OUTPUT: u32 = sys::v4l2_buf_type_V4L2_BUF_TYPE_VIDEO_OUTPUT;
 
 /// Ends the lists of a driver that ignores the index.
 pub const MAX_ENTRIES: u32 = 256;
+
+/// A pixel format's code, a width and a height.
+type Picture = ([u8; 4], usize, usize);
 
 /// A camera's format, through either interface.
 pub struct Format {
@@ -43,7 +47,7 @@ macro_rules! ioctls {
             fill(&mut argument);
             loop {
                 // SAFETY: the descriptor is open, and this is the type that videodev2.h gives for the request.
-                match unsafe { v4l::v4l2::ioctl(self.fd(), vidioc::$request, (&raw mut argument).cast()) } {
+                match unsafe { v4l::v4l2::ioctl(self.file.as_raw_fd(), vidioc::$request, (&raw mut argument).cast()) } {
                     Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
                     result => return result.map(|()| argument),
                 }
@@ -69,8 +73,10 @@ impl Node {
         Ok(node)
     }
 
-    pub fn fd(&self) -> RawFd {
-        self.file.as_raw_fd()
+    /// A driver's buffer, or a part of one, in our memory. It is ours only while it is not queued.
+    pub fn map(&self, offset: u32, length: usize) -> io::Result<MmapMut> {
+        // SAFETY: the driver keeps a buffer for as long as it is mapped, and leaves it alone unless it is queued.
+        unsafe { MmapOptions::new().offset(offset.into()).len(length).map_mut(&self.file) }
     }
 
     ioctls! {
@@ -102,15 +108,8 @@ impl Node {
     }
 
     /// The driver answers with the nearest that it can do.
-    pub fn set_capture_format(&self, picture: ([u8; 4], usize, usize), field: u32) -> io::Result<Format> {
-        let answer = self.set_any_format(|format| {
-            // Both interfaces begin with these four.
-            let mut pixels = single_planar(*format);
-            (pixels.width, pixels.height) = (picture.1 as u32, picture.2 as u32);
-            (pixels.pixelformat, pixels.field) = (u32::from_le_bytes(picture.0), field);
-            (format.type_, format.fmt.pix) = (self.capture_type(), pixels);
-        });
-        answer.map(Format::from)
+    pub fn set_capture_format(&self, picture: Picture, field: u32) -> io::Result<Format> {
+        self.set_format(self.capture_type(), picture, |pixels| pixels.field = field).map(Format::from)
     }
 
     /// The rate of a camera that has no say in the matter, if it knows it.
@@ -120,24 +119,35 @@ impl Node {
         rate(unsafe { answer.ok()?.parm.capture.timeperframe })
     }
 
-    /// Asks for progressive frames, with what `fill` adds. The driver answers with the nearest that it can do.
-    pub fn set_format(
+    /// The same for progressive frames that we write, with what `fill` adds.
+    pub fn set_output_format(
         &self,
-        direction: u32,
-        (fourcc, width, height): ([u8; 4], usize, usize),
+        picture: Picture,
         fill: impl FnOnce(&mut sys::v4l2_pix_format),
     ) -> io::Result<sys::v4l2_pix_format> {
-        let answer = self.set_any_format(|format| {
-            let mut pixels = single_planar(*format);
-            (pixels.pixelformat, pixels.width, pixels.height) =
-                (u32::from_le_bytes(fourcc), width as u32, height as u32);
+        let answer = self.set_format(OUTPUT, picture, |pixels| {
             pixels.field = sys::v4l2_field_V4L2_FIELD_NONE;
             // Tells the kernel that the colour fields after this one are in use.
             pixels.priv_ = sys::V4L2_PIX_FMT_PRIV_MAGIC;
-            fill(&mut pixels);
-            (format.type_, format.fmt.pix) = (direction, pixels);
+            fill(pixels);
         });
         answer.map(single_planar)
+    }
+
+    fn set_format(
+        &self,
+        direction: u32,
+        (fourcc, width, height): Picture,
+        fill: impl FnOnce(&mut sys::v4l2_pix_format),
+    ) -> io::Result<sys::v4l2_format> {
+        self.set_any_format(|format| {
+            // Both interfaces begin with these three, and the field.
+            let mut pixels = single_planar(*format);
+            (pixels.width, pixels.height, pixels.pixelformat) =
+                (width as u32, height as u32, u32::from_le_bytes(fourcc));
+            fill(&mut pixels);
+            (format.type_, format.fmt.pix) = (direction, pixels);
+        })
     }
 
     /// Returns the rate that the driver chose, or `None` if it has no say in the matter.
@@ -172,44 +182,6 @@ pub fn text(bytes: &[u8]) -> String {
     String::from_utf8_lossy(bytes.split(|&byte| byte == 0).next().unwrap_or_default()).into()
 }
 
-/// A driver's buffer, or a part of one, in our memory.
-pub struct Mapping {
-    start: *mut libc::c_void,
-    length: usize,
-}
-
-// SAFETY: the mapping belongs to this value alone, and to no thread in particular.
-unsafe impl Send for Mapping {}
-
-impl Mapping {
-    pub fn new(node: &Node, offset: u32, length: usize) -> io::Result<Self> {
-        let access = libc::PROT_READ | libc::PROT_WRITE;
-        // SAFETY: a new mapping disturbs no memory of ours.
-        let start =
-            unsafe { libc::mmap(std::ptr::null_mut(), length, access, libc::MAP_SHARED, node.fd(), offset.into()) };
-        if start == libc::MAP_FAILED { Err(io::Error::last_os_error()) } else { Ok(Self { start, length }) }
-    }
-
-    /// To be read only while the buffer is not queued.
-    pub fn bytes(&self) -> &[u8] {
-        // SAFETY: the range is mapped for as long as `self` lives.
-        unsafe { std::slice::from_raw_parts(self.start.cast(), self.length) }
-    }
-
-    /// To be written only while the buffer is not queued.
-    pub fn bytes_mut(&mut self) -> &mut [u8] {
-        // SAFETY: the range is mapped for as long as `self` lives.
-        unsafe { std::slice::from_raw_parts_mut(self.start.cast(), self.length) }
-    }
-}
-
-impl Drop for Mapping {
-    fn drop(&mut self) {
-        // SAFETY: this is the range that mmap returned, and no slice of it outlives `self`.
-        unsafe { libc::munmap(self.start, self.length) };
-    }
-}
-
 fn single_planar(format: sys::v4l2_format) -> sys::v4l2_pix_format {
     // SAFETY: any bytes are a valid `pix`, whichever member the driver filled.
     unsafe { format.fmt.pix }
@@ -226,11 +198,11 @@ pub fn rate(interval: sys::v4l2_fract) -> Option<f64> {
     Some(f64::from(interval.denominator) / f64::from(interval.numerator)).filter(|fps| fps.is_normal())
 }
 
-/// The size and format that a driver answered with, in the form that [`Node::set_format`] takes.
-pub fn picture(format: &sys::v4l2_pix_format) -> ([u8; 4], usize, usize) {
+/// The size and format that a driver answered with.
+pub fn picture(format: &sys::v4l2_pix_format) -> Picture {
     (format.pixelformat.to_le_bytes(), format.width as usize, format.height as usize)
 }
 
-pub fn describe((fourcc, width, height): ([u8; 4], usize, usize)) -> String {
+pub fn describe((fourcc, width, height): Picture) -> String {
     format!("{width}x{height} {}", fourcc.trim_ascii().escape_ascii())
 }

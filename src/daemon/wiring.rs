@@ -5,23 +5,26 @@ use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
-use serde::Deserialize;
-
+use super::camera::{Camera, OutputCounts, Stream};
 use super::clock::{Stop, now};
-use super::counts::OutputCounts;
-use super::handle::Camera;
+use super::config::{Access, Picture};
+use super::error::Result;
+use super::picture::caption;
 use super::pool::Pool;
-use super::source::{Shot, Stream};
+use super::ring;
 use super::threads::Spawner;
-use super::{Access, Result, caption, ring};
 use crate::Frame;
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Picture {
-    #[default]
-    Stabilized,
-    Raw,
+/// A captured frame on its way.
+#[derive(Clone)]
+pub struct Shot {
+    pub frame: Arc<Frame>,
+    /// How many good frames the input gave before it.
+    pub sequence: u64,
+    /// When the capture thread had finished with it.
+    pub arrival: Duration,
+    /// The label of a picture that is not live.
+    pub badge: Option<&'static str>,
 }
 
 /// What a camera's outputs start from.
@@ -117,7 +120,6 @@ impl Fan {
         let counts = Arc::new(OutputCounts { name, ..OutputCounts::default() });
         let (sender, parcels) = ring::ring(ring::LIVE);
         self.taps.push((sender, counts.clone()));
-        camera.state().outputs.push(counts.clone());
         Tap { camera: camera.clone(), counts, picture, parcels }
     }
 

@@ -4,13 +4,13 @@ use super::bars::Content;
 use super::fit::{self, Map, Pair, TOLERANCE};
 use super::picture::{Picture, Point, Pyramid, Size};
 use super::shake::Features;
-use super::statistics::correlation;
 use super::track::{MIN_TRACKS, track};
 use super::{Error, Result, search};
 use crate::backend::Pixels;
 use crate::backend::cpu::CpuPixels;
 use crate::frame::{Frame, Layout, PixelFormat};
 use crate::mesh::{OutputPoint, SensorPoint, Warp};
+use crate::statistics::correlation;
 
 /// The most rounds of warping and tracking. They end early once the map moves by less than `SETTLED` pixels.
 const ROUNDS: usize = 4;

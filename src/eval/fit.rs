@@ -1,9 +1,10 @@
 //! Robust fits to tracked points. Unlike the stabilizer's, they prefer no motion to another, since they measure it.
 
-use nalgebra::{Complex, Matrix2, Matrix3, SMatrix, SVector};
+use nalgebra::{Complex, Matrix2, Matrix3};
 
 use super::picture::{Point, Size, WIDTH};
-use super::statistics::median;
+use crate::homography;
+use crate::statistics::median;
 
 /// How many pairs of tracks propose a similarity.
 const PROPOSALS: usize = 48;
@@ -83,18 +84,10 @@ pub fn homography(pairs: &[Pair]) -> Option<Map> {
     [8.0, 4.0, 2.0, 1.0, 1.0].into_iter().try_fold(start, |map, loose| {
         let reach = loose * TOLERANCE;
         let scale = Matrix3::new_scaling(1.0 / WIDTH as f64);
-        let (mut normal, mut target) = (SMatrix::<f64, 8, 8>::zeros(), SVector::<f64, 8>::zeros());
-        for pair in pairs.iter().filter(|pair| map.miss(pair) < reach) {
+        let weighted = pairs.iter().filter(|pair| map.miss(pair) < reach).map(|pair| {
             let weight = if loose > 1.0 { (1.0 - (map.miss(pair) / reach).powi(2)).powi(2) } else { 1.0 };
-            let ([x, y], [u, v]) = ((pair.from / WIDTH as f64).into(), (pair.to / WIDTH as f64).into());
-            let across = [x, y, 1.0, 0.0, 0.0, 0.0, -u * x, -u * y];
-            let down = [0.0, 0.0, 0.0, x, y, 1.0, -v * x, -v * y];
-            for (terms, value) in [(SVector::from(across), u), (SVector::from(down), v)] {
-                normal += terms * terms.transpose() * weight;
-                target += terms * value * weight;
-            }
-        }
-        let solution = normal.cholesky()?.solve(&target).push(1.0);
-        Some(Map(scale.try_inverse()? * Matrix3::from_row_slice(solution.as_slice()) * scale))
+            ((pair.from / WIDTH as f64).into(), (pair.to / WIDTH as f64).into(), weight)
+        });
+        Some(Map(scale.try_inverse()? * homography::fit(weighted)? * scale))
     })
 }

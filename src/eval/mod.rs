@@ -4,18 +4,30 @@
 //! a time, and only a few numbers are kept of each. Lengths are pixels of a picture [`WIDTH`] wide.
 //!
 //! [`ShakeMeter`] measures one video, and [`Evaluator`] compares an output with its input.
+//!
+//! ```
+//! use evenkeel::eval::{MIN_FRAMES, ShakeMeter};
+//! use evenkeel::sim::{Options, Simulation, View};
+//!
+//! let flight = Simulation::new(Options { width: 160, height: 90, ..Options::new(1) })?;
+//! let mut meter = ShakeMeter::new(flight.layout(), 30.0)?;
+//! for index in 0..MIN_FRAMES {
+//!     meter.push(&flight.render(View::Shaky, index))?;
+//! }
+//! assert!(meter.finish()?.jitter > 0.5);
+//! # Ok::<(), evenkeel::eval::Error>(())
+//! ```
 
 mod align;
 mod bars;
 mod corners;
 mod fidelity;
 mod fit;
-mod geometry;
+mod framing;
 mod picture;
 mod plot;
 mod search;
 mod shake;
-mod statistics;
 #[cfg(test)]
 mod tests;
 mod track;
@@ -23,8 +35,8 @@ mod truth;
 
 use serde::Serialize;
 
-pub use self::geometry::Geometry;
-use self::geometry::GeometryMeter;
+pub use self::framing::Framing;
+use self::framing::FramingMeter;
 pub use self::picture::WIDTH;
 pub use self::plot::Plot;
 pub use self::shake::{Pose, Shake, ShakeMeter};
@@ -66,7 +78,7 @@ pub struct Report {
     #[serde(flatten)]
     pub left: Left,
     #[serde(flatten)]
-    pub geometry: Geometry,
+    pub framing: Framing,
     #[serde(flatten)]
     pub truth: Option<Truth>,
     pub input: Shake,
@@ -86,7 +98,7 @@ pub struct Left {
 pub struct Evaluator {
     input: ShakeMeter,
     output: ShakeMeter,
-    geometry: GeometryMeter,
+    framing: FramingMeter,
     truth: Option<TruthMeter>,
     frames: usize,
 }
@@ -95,8 +107,8 @@ impl Evaluator {
     /// The two videos may differ in size and format. `rate` is in frames a second.
     pub fn new(input: Layout, output: Layout, rate: f64) -> Result<Self> {
         let (input, output) = (ShakeMeter::new(input, rate)?, ShakeMeter::new(output, rate)?);
-        let geometry = GeometryMeter::new(output.size(), input.size())?;
-        Ok(Self { input, output, geometry, truth: None, frames: 0 })
+        let framing = FramingMeter::new(output.size(), input.size())?;
+        Ok(Self { input, output, framing, truth: None, frames: 0 })
     }
 
     /// Also measures the error against the same scene filmed without shake, in the frames of [`Self::push_truth`].
@@ -112,14 +124,14 @@ impl Evaluator {
         first.and(second)?;
         self.frames += 1;
         if let (true, Some(input), Some(output)) = (self.sampled(), self.input.newest(), self.output.newest()) {
-            self.geometry.push(output, input)?;
+            self.framing.push(output, input)?;
         }
         Ok(())
     }
 
     /// Takes the stable video's frame for the last [`Self::push`]. Does nothing without [`Self::with_truth`].
     pub fn push_truth(&mut self, stable: &Frame<impl AsRef<[u8]>>) -> Result<()> {
-        match (self.sampled(), &mut self.truth, self.output.newest(), self.geometry.newest()) {
+        match (self.sampled(), &mut self.truth, self.output.newest(), self.framing.newest()) {
             (true, Some(truth), Some(output), Some(to_input)) => truth.push(output, to_input, &stable.view()),
             _ => Ok(()),
         }
@@ -132,8 +144,8 @@ impl Evaluator {
 
     pub fn finish(self) -> Result<Report> {
         let (input, output) = (self.input.measure("input")?, self.output.measure("output")?);
-        let geometry = self.geometry.finish()?;
-        let left = |figure: fn(&Shake) -> f64| figure(&output) * geometry.crop / figure(&input).max(NOISE_FLOOR);
+        let framing = self.framing.finish()?;
+        let left = |figure: fn(&Shake) -> f64| figure(&output) * framing.crop / figure(&input).max(NOISE_FLOOR);
         let left = Left {
             jitter_left: left(|shake| shake.jitter),
             jolt_left: left(|shake| shake.jolt),
@@ -141,7 +153,7 @@ impl Evaluator {
             sway_left: left(|shake| shake.sway),
             flow_left: left(|shake| shake.flow),
         };
-        let truth = self.truth.map(|truth| truth.finish(geometry.crop)).transpose()?;
-        Ok(Report { frames: self.frames, output, left, geometry, truth, input })
+        let truth = self.truth.map(|truth| truth.finish(framing.crop)).transpose()?;
+        Ok(Report { frames: self.frames, output, left, framing, truth, input })
     }
 }

@@ -142,22 +142,6 @@ pub fn to_level(point: Point, levels: i32) -> Point {
     (point.add_scalar(0.5) * 0.5_f64.powi(levels)).add_scalar(-0.5)
 }
 
-/// Catmull-Rom taps. Anything softer would count against the sharpness of an output that is merely small.
-fn enlarging(pixels: usize, source: usize) -> Taps {
-    let mut taps = Taps { count: 4, first: Vec::new(), weights: vec![0.0; 4 * pixels] };
-    for (pixel, weights) in taps.weights.chunks_mut(4).enumerate() {
-        let centre = (pixel as f64 + 0.5) * source as f64 / pixels as f64 - 0.5;
-        let first = ((centre - 1.0) as usize).min(source - 4);
-        for x in [-1.0, 0.0, 1.0, 2.0].map(|offset| centre.floor() + offset) {
-            let d = (x - centre).abs();
-            let weight = if d < 1.0 { (1.5 * d - 2.5) * d * d + 1.0 } else { -0.5 * (d - 1.0) * (d - 2.0) * (d - 2.0) };
-            weights[(x as usize).min(source - 1) - first] += weight as f32;
-        }
-        taps.first.push(first as u32);
-    }
-    taps
-}
-
 /// Turns the frames of one video into pictures.
 pub struct Scaler {
     layout: Layout,
@@ -174,7 +158,12 @@ impl Scaler {
         }
         let size = Size { width: WIDTH, height: (height * WIDTH + width / 2) / width };
         let taps = if width < WIDTH {
-            ShrinkTaps { across: enlarging(size.width, width), down: enlarging(size.height, height), transposed: false }
+            // Anything softer would count against the sharpness of an output that is merely small.
+            ShrinkTaps {
+                across: Taps::cubic(size.width, width),
+                down: Taps::cubic(size.height, height),
+                transposed: false,
+            }
         } else {
             ShrinkTaps::upright(&layout, size.width, size.height)
         };

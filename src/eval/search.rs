@@ -6,7 +6,7 @@ use rayon::prelude::*;
 use super::bars::Content;
 use super::fit::Map;
 use super::picture::{LEVELS, Picture, Point, Pyramid, to_level};
-use super::statistics::correlation;
+use crate::statistics::correlation;
 
 /// Zooms are the powers of 1.09 in this range: from showing a quarter of the source's width to showing twice of it.
 const ZOOM_STEPS: std::ops::RangeInclusive<i32> = -16..=8;

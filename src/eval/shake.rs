@@ -7,10 +7,10 @@ use nalgebra::{Complex, Vector3};
 use serde::Serialize;
 
 use super::picture::{Point, Pyramid, Scaler, Size};
-use super::statistics::{mean, median, percentile, rms};
 use super::track::{MIN_TRACKS, track};
 use super::{Error, MIN_FRAMES, Result, corners, fit};
 use crate::frame::{Frame, Layout};
+use crate::statistics::{mean, median, percentile, rms};
 
 /// In seconds: the Gaussian that halves a swing of 0.75 Hz. What it leaves of the path counts as intended.
 const SWAY_SIGMA: f64 = 0.25;

@@ -80,7 +80,7 @@ fn near(got: f64, wanted: f64, tolerance: f64) {
 #[test]
 fn a_known_shake_and_crop_give_the_known_answer() {
     // A quarter of the shake stays.
-    let Report { input, output, left, geometry, truth, .. } =
+    let Report { input, output, left, framing, truth, .. } =
         judge([WIDE; 2], |frame, point| 0.8 * point - circle(3.0, frame));
     // At six frames a turn, speed and acceleration both equal the radius.
     for figure in [input.jitter, input.jolt, input.wobble, input.flow] {
@@ -91,13 +91,13 @@ fn a_known_shake_and_crop_give_the_known_answer() {
     for figure in [left.jitter_left, left.jolt_left, left.wobble_left, left.sway_left, left.flow_left] {
         near(figure, 0.25, 0.025);
     }
-    assert_eq!([input.tracked, output.tracked, geometry.unmatched, geometry.outside], [1.0, 1.0, 0.0, 0.0]);
-    near(geometry.crop, 0.8, 0.001);
-    near(geometry.cropping_ratio, 0.64, 0.001);
-    near(geometry.pumping, 0.0, 0.001);
-    near(geometry.distortion, 1.0, 0.001);
-    near(geometry.shift, 3.0, 0.3);
-    assert!(geometry.bend < 0.15 && geometry.mismatch < 1.5, "{geometry:?}");
+    assert_eq!([input.tracked, output.tracked, framing.unmatched, framing.outside], [1.0, 1.0, 0.0, 0.0]);
+    near(framing.crop, 0.8, 0.001);
+    near(framing.cropping_ratio, 0.64, 0.001);
+    near(framing.pumping, 0.0, 0.001);
+    near(framing.distortion, 1.0, 0.001);
+    near(framing.shift, 3.0, 0.3);
+    assert!(framing.bend < 0.15 && framing.mismatch < 1.5, "{framing:?}");
     near(truth.unwrap().truth_error, 1.0, 0.03);
     near(truth.unwrap().truth_error_left, 0.25, 0.01);
 }
@@ -112,20 +112,20 @@ fn a_perfect_stabilizer_leaves_nothing_in_portrait_too() {
 
 #[test]
 fn a_known_stretch_at_another_size_gives_the_known_answer() {
-    let geometry = judge([WIDE, [400, 200]], |_, point| Matrix2::new(0.9, 0.0, 0.0, 0.81) * point).geometry;
-    near(geometry.distortion, 0.9, 0.002);
-    near(geometry.cropping_ratio, 0.9 * 0.81 * 320.0 / 360.0, 0.002);
-    near(geometry.unmatched, 0.0, 0.0);
+    let framing = judge([WIDE, [400, 200]], |_, point| Matrix2::new(0.9, 0.0, 0.0, 0.81) * point).framing;
+    near(framing.distortion, 0.9, 0.002);
+    near(framing.cropping_ratio, 0.9 * 0.81 * 320.0 / 360.0, 0.002);
+    near(framing.unmatched, 0.0, 0.0);
 }
 
 #[test]
 fn black_borders_count_as_outside_and_as_mismatch() {
     let report = judge([WIDE; 2], |frame, point| point + Point::new(64.0, 0.0) - circle(4.0, frame));
-    near(report.geometry.crop, 1.0, 0.003);
-    near(report.geometry.cropping_ratio, 0.895, 0.01);
+    near(report.framing.crop, 1.0, 0.003);
+    near(report.framing.cropping_ratio, 0.895, 0.01);
     // The figure counts points of a grid that includes the edges, which the shake also moves outside.
-    near(report.geometry.outside, 0.12, 0.025);
-    assert!(report.geometry.mismatch > 10.0 && report.left.jitter_left < 0.02, "{report:?}");
+    near(report.framing.outside, 0.12, 0.025);
+    assert!(report.framing.mismatch > 10.0 && report.left.jitter_left < 0.02, "{report:?}");
 }
 
 #[test]
@@ -134,15 +134,15 @@ fn large_zooms_rolls_and_jumps_are_found() {
         let side = if frame < FRAMES / 2 { -1.0 } else { 1.0 };
         Rotation2::new(0.25 * side) * point * 0.5 + Point::new(120.0, 30.0) * side
     });
-    near(report.geometry.crop, 0.5, 0.002);
-    near(report.geometry.unmatched, 0.0, 0.0);
+    near(report.framing.crop, 0.5, 0.002);
+    near(report.framing.unmatched, 0.0, 0.0);
 }
 
 #[test]
 fn pumping_and_bending_are_measured() {
-    let pumped = judge([WIDE; 2], |frame, point| point * if frame < 9 { 0.88 } else { 0.92 }).geometry;
+    let pumped = judge([WIDE; 2], |frame, point| point * if frame < 9 { 0.88 } else { 0.92 }).framing;
     near(pumped.pumping, 0.02, 0.002);
-    let bent = judge([WIDE; 2], |_, point| 0.9 * point + Point::new(0.0, 2.0 * (point.x / 40.0).sin())).geometry;
+    let bent = judge([WIDE; 2], |_, point| 0.9 * point + Point::new(0.0, 2.0 * (point.x / 40.0).sin())).framing;
     near(bent.bend, 2.0, 0.4);
     assert!(bent.mismatch < 2.0, "{bent:?}");
 }

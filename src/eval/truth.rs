@@ -7,9 +7,9 @@ use super::fidelity::mean_difference;
 use super::fit::Map;
 use super::picture::{Scaler, Size};
 use super::shake::Features;
-use super::statistics::{mean, rms};
 use super::{NOISE_FLOOR, Result};
 use crate::frame::{FrameRef, Layout};
+use crate::statistics::{mean, rms};
 
 /// The mean square error that rounding to whole levels makes. It keeps the PSNR of equal videos finite.
 const ROUNDING: f64 = 1.0 / 12.0;

@@ -118,6 +118,8 @@ mod tests {
     }
 
     proptest! {
+        #![proptest_config(crate::testing::seeded(256))]
+
         #[test]
         fn a_flo_header_is_never_believed(width: u32, height: u32, vectors in 0..4usize) {
             let file = [FLO_TAG.as_slice(), &width.to_le_bytes(), &height.to_le_bytes(), &vec![0; 8 * vectors]].concat();

@@ -86,7 +86,7 @@ mod tests {
     use super::*;
 
     proptest! {
-        #![proptest_config(ProptestConfig::with_cases(24))]
+        #![proptest_config(crate::testing::seeded(24))]
 
         #[test]
         fn windows_stay_small_and_put_every_pixel_back(

@@ -6,6 +6,7 @@ use std::os::fd::{AsFd, AsRawFd, BorrowedFd};
 use std::os::unix::fs::{FileTypeExt, MetadataExt, OpenOptionsExt, PermissionsExt, fchown};
 use std::path::{Path, PathBuf};
 
+use nix::fcntl::{FcntlArg, fcntl};
 use tempfile::NamedTempFile;
 
 use super::STANDARD_STREAM;
@@ -189,6 +190,6 @@ pub(super) fn duplicate(standard: BorrowedFd) -> io::Result<File> {
 
 /// If `file` is a pipe, makes it hold a megabyte, so that a frame crosses it in a few turns and not in fifty.
 pub(super) fn enlarge_pipe(file: &File) {
-    // SAFETY: the call takes no pointer, and the descriptor is open. On anything else it fails and changes nothing.
-    unsafe { libc::fcntl(file.as_raw_fd(), libc::F_SETPIPE_SZ, 1 << 20) };
+    // On anything else it fails and changes nothing.
+    let _ = fcntl(file, FcntlArg::F_SETPIPE_SZ(1 << 20));
 }

@@ -54,9 +54,9 @@ impl Reader {
     }
 
     /// How the stored frames are turned as they are read.
-    pub fn turn(&self) -> super::Orientation {
+    pub fn turn(&self) -> crate::Orientation {
         match &self.source {
-            Source::Y4m(_) => super::Orientation::UPRIGHT,
+            Source::Y4m(_) => crate::Orientation::UPRIGHT,
             #[cfg(feature = "gstreamer")]
             Source::Coded(decoder) => decoder.turn,
         }

@@ -3,8 +3,8 @@
 use std::fs::File;
 use std::io::Write;
 
-use super::{Cause, Destination, Orientation, Reader, Result};
-use crate::{Frame, Geometry, Stabilizer};
+use super::{Cause, Destination, Reader, Result};
+use crate::{Frame, Geometry, Orientation, Stabilizer};
 
 /// A line of JSON for each frame. Like the video, it gets its name only once it is whole.
 pub struct Sidecar {
@@ -24,7 +24,7 @@ impl Sidecar {
 
     pub(super) fn write(&mut self, steady: &Frame, stabilizer: &Stabilizer) -> Result<()> {
         let mut geometry = Geometry::new(self.frames, steady, stabilizer);
-        geometry.undo_turn(self.turn.matrix());
+        geometry.undo_turn(self.turn);
         self.frames += 1;
         self.line.clear();
         let written = geometry.write_line(&mut self.line).and_then(|()| self.file.write_all(&self.line));

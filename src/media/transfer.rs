@@ -1,4 +1,5 @@
-//! From one file to another through the stabilizer. Reading, flow, the rest of stabilizing and writing overlap, and nothing is dropped.
+//! From one file to another through the stabilizer. Reading, flow, the rest of stabilizing and writing overlap,
+//! and nothing is dropped.
 
 use std::panic::resume_unwind;
 use std::thread;

@@ -3,7 +3,7 @@
 use std::fmt;
 use std::time::Duration;
 
-use super::Orientation;
+use crate::Orientation;
 use crate::frame::{Colour, Layout};
 
 /// A positive fraction: frames a second, or a pixel's width over its height.
@@ -21,6 +21,12 @@ impl Ratio {
     /// `None` unless both terms are positive. Formats use zeros for "unknown".
     pub const fn new(numerator: i32, denominator: i32) -> Option<Self> {
         if numerator > 0 && denominator > 0 { Some(Self { numerator, denominator }) } else { None }
+    }
+
+    /// A whole number as it is, and any other to a thousandth. One for what is not positive.
+    pub fn near(value: f64) -> Self {
+        let denominator = if value.fract() == 0.0 { 1 } else { 1000 };
+        Self::new((value * f64::from(denominator)).round() as i32, denominator).unwrap_or(Self::ONE)
     }
 
     /// The numerator and the denominator.

@@ -1,4 +1,5 @@
-//! YUV4MPEG2: a line of parameters, then raw frames. Samples go straight between the file and the caller's frame.
+//! YUV4MPEG2: a line of parameters, then raw frames. Samples go straight between the file and the caller's frame,
+//! which may be pinned for a GPU. The `y4m` crate would copy each frame through a buffer of its own.
 
 use std::io::{self, BufRead, BufReader, ErrorKind, IoSlice, Read, Write};
 

@@ -29,11 +29,6 @@ impl Lens {
         Self { span, bend: 4.0 * distortion as f32 / (span[0] * span[0] + span[1] * span[1]) }
     }
 
-    /// The focal length, as a share of the width.
-    pub fn focal(&self) -> f32 {
-        1.0 / self.span[0]
-    }
-
     /// The `x` and `y` of the ray `(x, y, 1)` through a point, which is given in shares of the width and height.
     pub fn ray(&self, point: [f32; 2]) -> [f32; 2] {
         self.rays(point.map(f32x4::splat)).map(|lanes| lanes.as_array()[0])

@@ -36,26 +36,25 @@ mod world;
 
 use std::path::PathBuf;
 
-use nalgebra::Vector3;
-
 pub use benchmark::Split;
-pub use camera::{Lens, Pose};
-pub use options::{Light, Mount, Options, Path, Scene, Weather};
-pub use record::{Outputs, Recorder};
-pub use sheet::contact_sheet;
-pub use texture::Photos;
-pub use truth::Flow;
-
-use crate::{Layout, PixelFormat, Result};
 use camera::Shot;
+pub use camera::{Lens, Pose};
 use foreground::Foreground;
 use look::Look;
+use nalgebra::Vector3;
+pub use options::{Light, Mount, Options, Path, Scene, Weather};
 use random::Dice;
+pub use record::{Outputs, Recorder};
 use route::Route;
 use shake::Shake;
+pub use sheet::contact_sheet;
 use solid::Solid;
+pub use texture::Photos;
 use timeline::Timeline;
+pub use truth::Flow;
 use world::{Stage, Subject, World};
+
+use crate::{Layout, PixelFormat, Result};
 
 /// Which of the two cameras. They share the lens, the sensor and every condition but the shake.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -95,7 +95,7 @@ impl Recorder {
         writeln!(poses, "frame,time,repeat,{}", columns.concat().join(","))?;
         let vertices = [mesh::ROWS, mesh::COLUMNS, 2];
         let mut backgrounds = [array(2, "<f4", &vertices)?, array(3, "<f4", &vertices)?];
-        let video = Video::new(simulation.layout(), rate(options.fps));
+        let video = Video::new(simulation.layout(), Ratio::near(options.fps));
         let mut videos = Vec::new();
         if self.outputs >= Outputs::Videos {
             videos = vec![Y4mWriter::new(create(4)?, &video)?, Y4mWriter::new(create(5)?, &video)?];
@@ -134,12 +134,6 @@ impl Recorder {
         }
         poses.flush()
     }
-}
-
-/// A whole rate as it is, and any other to a thousandth.
-fn rate(fps: f64) -> Ratio {
-    let denominator = if fps.fract() == 0.0 { 1 } else { 1000 };
-    Ratio::new((fps * f64::from(denominator)).round() as i32, denominator).unwrap_or(Ratio::ONE)
 }
 
 /// Starts a NumPy array file, format 1.0. The numbers follow in this machine's byte order, which is little-endian.

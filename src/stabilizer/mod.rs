@@ -1,5 +1,7 @@
 //! The stabilizer: estimate the scene's motion, smooth the trajectory, warp the frame.
 
+// The hidden modules are public for the tool that makes training data.
+#[doc(hidden)]
 pub mod basis;
 mod camera;
 mod clock;
@@ -7,8 +9,10 @@ mod controls;
 mod delay;
 mod detail;
 mod fit;
+#[doc(hidden)]
 pub mod margin;
 mod mask;
+#[doc(hidden)]
 pub mod motion;
 mod report;
 mod rest;

@@ -46,6 +46,7 @@ pub struct Settings {
 
 impl Settings {
     pub const CROP: RangeInclusive<f64> = 0.7..=0.98;
+    pub const SMOOTHING: RangeInclusive<f64> = 0.0..=1.0;
     pub const ZOOM: RangeInclusive<f64> = 1.0..=8.0;
     pub const MAX_LOOKAHEAD: usize = 15;
     pub const MAX_MASKS: usize = 32;
@@ -54,7 +55,7 @@ impl Settings {
     /// Fails on the first value that is out of range.
     pub fn check(&self) -> Result<()> {
         within("crop", self.crop, Self::CROP)?;
-        within("smoothing", self.smoothing, 0.0..=1.0)?;
+        within("smoothing", self.smoothing, Self::SMOOTHING)?;
         within("zoom", self.zoom, Self::ZOOM)?;
         within("the number of masks", self.masks.len() as f64, 0.0..=Self::MAX_MASKS as f64)?;
         self.masks.iter().try_for_each(Mask::check)?;

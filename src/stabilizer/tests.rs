@@ -1,7 +1,6 @@
 //! What holds for any motion and any network output, checked on trajectories alone.
 
 use proptest::prelude::*;
-use proptest::test_runner::RngSeed;
 use rand::{RngExt, SeedableRng};
 
 use super::basis::{Basis, MODES, Modes, Point, RIGID};
@@ -51,7 +50,7 @@ fn any_settings() -> impl Strategy<Value = Settings> {
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig { cases: 150, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default() })]
+    #![proptest_config(crate::testing::seeded(150))]
 
     #[test]
     fn the_mesh_stays_inside_and_never_folds(

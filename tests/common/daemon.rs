@@ -8,6 +8,7 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use evenkeel::Frame;
+use nix::sys::signal::Signal;
 use tempfile::{TempDir, tempdir};
 
 use super::{evenkeel, ffmpeg, read_frames, succeed};
@@ -102,7 +103,7 @@ impl Daemon {
     }
 
     /// Returns the log, once the daemon has ended well.
-    pub fn stop(mut self, signal: i32) -> String {
+    pub fn stop(mut self, signal: Signal) -> String {
         self.signal(signal);
         let status = eventually(|| self.process.try_wait().unwrap());
         let log = self.log();
@@ -119,16 +120,15 @@ impl Daemon {
         rows.filter(|row| own.contains(Path::new(&format!("socket:[{}]", row[9])))).map(|row| row[1].into()).collect()
     }
 
-    pub fn signal(&self, signal: i32) {
-        // SAFETY: this only sends a signal, to our own child, which has not been waited for.
-        unsafe { libc::kill(self.process.id() as i32, signal) };
+    pub fn signal(&self, signal: Signal) {
+        super::signal(&self.process, signal);
     }
 
     /// One figure from the first camera's counts, as they are now.
     pub fn count(&self, name: &str) -> u64 {
         let seen = self.log().len();
         eventually(|| {
-            self.signal(libc::SIGUSR1);
+            self.signal(Signal::SIGUSR1);
             let line = self.log()[seen..].split_once("running: ")?.1.split_once('\n')?.0.to_owned();
             Some(super::count(&format!("stopped: {line}"), name))
         })

@@ -8,10 +8,13 @@ pub mod rig;
 
 use std::fs::File;
 use std::path::Path;
-use std::process::{Command, Output};
+use std::process::{Child, Command, Output};
 
 use evenkeel::media::{Ratio, Reader, Video, Y4mWriter};
 use evenkeel::{Frame, Layout};
+use nix::sys::signal::{Signal, kill};
+use nix::unistd::Pid;
+use proptest::test_runner::{Config, RngSeed};
 
 /// The binary under test.
 pub fn evenkeel() -> Command {
@@ -43,6 +46,15 @@ pub fn fail(command: &mut Command, cause: &str) -> String {
     let lines: Vec<_> = log.lines().filter(|line| line.starts_with("error: ") || !line.contains("back end")).collect();
     assert!(matches!(lines[..], [line] if line.starts_with("error: ") && line.contains(cause)), "{command:?}: {log}");
     lines[0].into()
+}
+
+pub fn signal(child: &Child, signal: Signal) {
+    kill(Pid::from_raw(child.id() as i32), signal).unwrap();
+}
+
+/// For a property test that does the same on every run.
+pub fn seeded(cases: u32) -> Config {
+    Config { cases, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() }
 }
 
 /// Frame `index` of a textured scene under a shaking camera, at 30 frames a second.

@@ -6,6 +6,8 @@ use std::path::Path;
 use std::process::{Child, Command};
 
 use base64::prelude::{BASE64_STANDARD, Engine};
+use nix::sys::signal::{Signal, killpg};
+use nix::unistd::{Pid, geteuid};
 use serde_json::{Value, json};
 use tempfile::{TempDir, tempdir};
 
@@ -34,8 +36,7 @@ impl Browser {
 
         let mut flags: Vec<_> = FLAGS.split_whitespace().collect();
         flags.push("--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1");
-        // SAFETY: the call has no arguments and cannot fail.
-        flags.extend((unsafe { libc::geteuid() } == 0).then_some("--no-sandbox"));
+        flags.extend(geteuid().is_root().then_some("--no-sandbox"));
         let options = json!({ "goog:chromeOptions": { "args": flags }, "goog:loggingPrefs": { "browser": "ALL" } });
         let session = browser.call("/session", json!({ "capabilities": { "alwaysMatch": options } }));
         browser.url += &format!("/session/{}", session["sessionId"].as_str().unwrap());
@@ -122,8 +123,7 @@ impl Browser {
 impl Drop for Browser {
     fn drop(&mut self) {
         let _ = curl(&self.url).args(["--request", "DELETE"]).output();
-        // SAFETY: this only sends a signal, to the process group of our own child, which has not been waited for.
-        unsafe { libc::kill(-(self.driver.id() as i32), libc::SIGKILL) };
+        let _ = killpg(Pid::from_raw(self.driver.id() as i32), Signal::SIGKILL);
         let _ = self.driver.wait();
     }
 }

@@ -1,6 +1,7 @@
 //! The commands, from `evenkeel ctl` and from curl.
 
 use evenkeel::Geometry;
+use nix::sys::signal::Signal;
 use serde_json::{Value, json};
 
 use crate::common::daemon::eventually;
@@ -34,7 +35,7 @@ fn changes_glide_into_the_running_video() {
     }
     let status = station.get(CAMERA);
     assert_eq!((&status["frames"]["unstabilized"], &status["outputs"]), (&json!(0), &json!([])));
-    assert!(station.daemon.stop(libc::SIGTERM).contains("camera: set crop=0.7\n"));
+    assert!(station.daemon.stop(Signal::SIGTERM).contains("camera: set crop=0.7\n"));
 }
 
 #[test]
@@ -115,7 +116,7 @@ fn a_reload_keeps_the_address_and_ctl_reads_it_from_the_file() {
     std::fs::write(&file, http + &camera("camera", "zoom = 2")).unwrap();
     let reader = station.geometry();
     station.let_pass(1);
-    station.daemon.signal(libc::SIGHUP);
+    station.daemon.signal(Signal::SIGHUP);
     station.daemon.wait_for("reloaded");
     drop(reader);
     assert!(printed(evenkeel().args(["ctl", "status", "--config"]).arg(file)).contains("zoom 2"));
@@ -137,11 +138,16 @@ fn bitrate_and_recording_are_obeyed_and_the_lines_that_are_shown_keep_them() {
     let record = "[[camera.output.record]]\nfolder = 'videos'\nquota = '1 GB'\n";
     let station = Station::configured(&camera("camera", &format!("{rtsp}{record}autostart = false")));
     let recorder = |active: bool| eventually(|| (station.get(CAMERA)["outputs"][1]["active"] == active).then_some(()));
-    printed(&mut station.ctl("record start"));
-    recorder(true);
-    assert!(std::fs::read_dir(station.daemon.folder.path().join("videos")).unwrap().count() > 0);
-    printed(&mut station.ctl("record stop"));
-    recorder(false);
+    station.let_pass(3);
+    for take in 1..=2 {
+        let segment = station.daemon.folder.path().join(format!("videos/camera-stabilized-00000{take}.ts"));
+        assert!(!segment.exists());
+        printed(&mut station.ctl("record start"));
+        recorder(true);
+        printed(&mut station.ctl("record stop"));
+        recorder(false);
+        assert_eq!(crate::common::read_frames(&segment)[0].layout().to_string(), "192x108 I420");
+    }
     assert!(printed(&mut station.ctl("bitrate 700")).contains("700 kbit/s"));
     let tuned = station.set(TUNED);
     assert_eq!(tuned["outputs"][0]["bitrate"], 700);

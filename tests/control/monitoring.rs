@@ -3,7 +3,8 @@
 use std::fs::File;
 use std::process::Command;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 use std::thread;
 
 use evenkeel::media::{Ratio, Video, Y4mWriter};

@@ -2,6 +2,7 @@
 
 use std::path::Path;
 
+use nix::sys::signal::Signal;
 use serde_json::{Value, json};
 use tempfile::tempdir;
 
@@ -101,7 +102,7 @@ fn a_pilot_tunes_a_camera_on_a_desktop_and_on_a_phone() {
     assert_eq!(browser.value(&format!("[document.images.length, $('#zoom').value, {FITS}]")), json!([1, "1", true]));
     browser.click("#cameras [value=camera]");
     browser.wait_until(IS_LIVE);
-    station.daemon.stop(libc::SIGTERM);
+    station.daemon.stop(Signal::SIGTERM);
     browser.wait_until("$('#pictures').dataset.cover === 'No connection' && $('#margin').textContent === '–'");
 
     let is_own = "performance.getEntriesByType('resource').every(({ name }) => name.startsWith(location.origin))";

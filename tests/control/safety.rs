@@ -5,6 +5,8 @@ use std::io::{ErrorKind, Read, Write};
 use std::net::TcpStream;
 use std::os::unix::fs::PermissionsExt;
 
+use nix::sys::signal::Signal;
+
 use crate::common::daemon::{LIMIT, eventually};
 use crate::common::{evenkeel, fail, succeed};
 use crate::station::{CAMERA, Station, camera, curl, footage, printed};
@@ -64,7 +66,7 @@ fn with_credentials_every_path_needs_them_and_guessing_is_slowed() {
     let guess = || printed(curl(&station.url("/?[1-8]")).args(["--user", "pilot:guess"]));
     eventually(|| guess().contains("too many requests").then_some(()));
     eventually(|| (station.ask("/metrics", &["--user", "pilot:tail wínd:9"]).0 == 200).then_some(()));
-    assert!(!station.daemon.stop(libc::SIGTERM).contains("tail"));
+    assert!(!station.daemon.stop(Signal::SIGTERM).contains("tail"));
 }
 
 #[test]
@@ -127,7 +129,7 @@ fn clients_that_stall_are_counted_and_dropped_while_the_video_goes_on() {
 
     let captured = station.get(CAMERA)["frames"]["captured"].as_u64().unwrap();
     station.let_pass(10);
-    station.daemon.stop(libc::SIGTERM);
+    station.daemon.stop(Signal::SIGTERM);
     assert!(reader.join().unwrap().sequence >= captured.max(first + 20), "a reader that reads is served throughout");
 }
 

@@ -4,6 +4,7 @@ use std::fs;
 use std::process::Command;
 
 use evenkeel::{Layout, PixelFormat};
+use nix::sys::signal::Signal;
 
 use crate::common::daemon::{Daemon, eventually};
 use crate::common::{fail, succeed, write_shaky_y4m};
@@ -24,7 +25,7 @@ fn survive(fault: &str, says: &str) -> String {
     let before = daemon.count("stabilized");
     eventually(|| (daemon.count("stabilized") > before + 5).then_some(()));
     daemon.first_frame(false);
-    let log = daemon.stop(libc::SIGTERM);
+    let log = daemon.stop(Signal::SIGTERM);
 
     let mut probe = Command::new("ffprobe");
     probe.args(["-v", "error", "-show_entries", "packet=pts_time", "-of", "default=nw=1:nk=1"]);

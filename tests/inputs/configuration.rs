@@ -3,6 +3,8 @@
 use std::fs;
 use std::path::Path;
 
+use nix::sys::signal::Signal;
+
 use crate::camera;
 use crate::common::daemon::{Daemon, eventually};
 use crate::common::{evenkeel, fail, succeed};
@@ -55,10 +57,10 @@ fn an_absent_camera_shows_no_signal_and_leaves_the_next_alone() {
     daemon.first_frame(true);
     let stabilizes = |line: &str| line.contains("camera=rear") && !line.contains(" stabilized=0");
     eventually(|| {
-        daemon.signal(libc::SIGUSR1);
+        daemon.signal(Signal::SIGUSR1);
         daemon.log().lines().any(stabilizes).then_some(())
     });
-    assert!(daemon.stop(libc::SIGTERM).contains("stopped: camera=front captured=0 "));
+    assert!(daemon.stop(Signal::SIGTERM).contains("stopped: camera=front captured=0 "));
 }
 
 #[test]
@@ -69,11 +71,11 @@ fn a_reload_takes_a_sound_file_and_survives_any_other() {
         fs::write(daemon.folder.path().join("evenkeel.toml"), text).unwrap();
         // A reload that comes while the last is under way is turned down.
         eventually(|| (daemon.count("captured") > 0).then_some(()));
-        daemon.signal(libc::SIGHUP);
+        daemon.signal(Signal::SIGHUP);
         daemon.wait_for(says)
     };
     assert!(!reload("[[camera]]\ncrop = 7", "line 2: `crop`").contains("stopped"));
     reload(&camera("input = '/dev/null'"), "not a V4L2 device; going on with the old configuration");
     reload(&camera(&SIMULATOR.replace("96x64", "64x32")), "64x32 I420");
-    daemon.stop(libc::SIGTERM);
+    daemon.stop(Signal::SIGTERM);
 }

@@ -3,6 +3,7 @@
 use std::fs;
 
 use evenkeel::{Layout, PixelFormat};
+use nix::sys::signal::Signal;
 
 use crate::camera;
 use crate::common::daemon::Daemon;
@@ -33,16 +34,16 @@ fn a_network_camera_is_read_with_its_password_and_found_again_after_a_stall_and_
     let mut daemon = reader("tail%20wind%2F%22!");
     daemon.wait_for("128x72");
     daemon.first_frame(false);
-    source.signal(libc::SIGSTOP);
+    source.signal(Signal::SIGSTOP);
     daemon.wait_for("no good frame");
     daemon.first_frame(true);
-    source.signal(libc::SIGCONT);
+    source.signal(Signal::SIGCONT);
     daemon.first_frame(false);
 
     drop(source);
     daemon.first_frame(true);
     let _source = serve(&address, "h265");
     daemon.first_frame(false);
-    let log = daemon.stop(libc::SIGTERM);
+    let log = daemon.stop(Signal::SIGTERM);
     assert!(count(&log, "outages") >= 2 && !log.contains("wind"), "{log}");
 }

@@ -1,5 +1,7 @@
 //! A pipeline of the user's own.
 
+use nix::sys::signal::Signal;
+
 use crate::common::daemon::{Daemon, is_blank};
 use crate::common::{count, evenkeel, fail};
 use crate::{camera, frame_where, is_labelled};
@@ -18,7 +20,7 @@ fn raw_and_coded_pipelines_give_their_picture() {
         let middle = |plane: usize| frame.rows(plane).nth(frame.layout().planes()[plane].height / 2).unwrap();
         let [y, u, v] = [0, 1, 2].map(|plane| middle(plane)[middle(plane).len() / 2]);
         assert!((55..90).contains(&y) && u < 110 && v > 230, "{end}: {y} {u} {v}");
-        daemon.stop(libc::SIGTERM);
+        daemon.stop(Signal::SIGTERM);
     }
 }
 
@@ -29,8 +31,8 @@ fn a_repeated_picture_is_labelled_unless_the_user_says_that_it_is_meant() {
     watched.wait_for("it repeats one picture");
     frame_where(&watched, is_labelled);
     assert!(!meant.watch("tcp", "", 40).iter().any(is_labelled));
-    assert!(count(&watched.stop(libc::SIGTERM), "frozen") > 0);
-    assert_eq!(count(&meant.stop(libc::SIGTERM), "frozen"), 0);
+    assert!(count(&watched.stop(Signal::SIGTERM), "frozen") > 0);
+    assert_eq!(count(&meant.stop(Signal::SIGTERM), "frozen"), 0);
 }
 
 #[test]

@@ -3,6 +3,7 @@
 use std::io::{Read, Write};
 use std::net::Shutdown;
 
+use nix::sys::signal::Signal;
 use rand::{Rng, SeedableRng};
 
 use crate::client::{Client, TCP};
@@ -37,7 +38,7 @@ impl Scene {
 
     fn finish(self) -> String {
         self.settle(20);
-        let log = self.daemon.stop(libc::SIGTERM);
+        let log = self.daemon.stop(Signal::SIGTERM);
         self.viewers.iter().for_each(|viewer| viewer.assert_lost_nothing(&log));
         log
     }

@@ -2,6 +2,8 @@
 
 use std::{io, thread};
 
+use nix::sys::signal::Signal;
+
 use crate::client::{Client, TCP};
 use crate::numbered::{FPS, IN_THE_PIPE, start_with};
 use crate::publish::{self, MediaMtx};
@@ -37,7 +39,7 @@ fn latency_does_not_build_up_and_the_picture_returns_with_the_link() {
         source.clock.wait_until(began + second * FPS);
         assert!(over_udp.ask("GET_PARAMETER").contains("200"));
     }
-    daemon.stop(libc::SIGTERM);
+    daemon.stop(Signal::SIGTERM);
 
     for (way, viewer) in &ways {
         let seen = viewer.seen();

@@ -9,6 +9,7 @@ use std::thread;
 
 use gstreamer_rtsp_server::prelude::*;
 use gstreamer_rtsp_server::{self as rtsp, glib};
+use nix::sys::signal::Signal;
 use tempfile::TempDir;
 
 use crate::common::daemon::eventually;
@@ -99,7 +100,7 @@ fn a_dead_or_silent_server_costs_only_its_own_output_which_recovers() {
         eventually(|| (daemon.log().matches("the publish output is back").count() >= round).then_some(()));
     }
     eventually(|| (daemon.descriptors() <= descriptors + 2).then_some(()));
-    let log = daemon.stop(libc::SIGTERM);
+    let log = daemon.stop(Signal::SIGTERM);
     viewer.assert_lost_nothing(&log);
 }
 
@@ -128,6 +129,6 @@ fn mediamtx_serves_what_is_published_with_the_right_password_and_after_its_resta
         drop(server);
         server = MediaMtx::start(port).unwrap();
     }
-    let log = daemon.stop(libc::SIGTERM);
+    let log = daemon.stop(Signal::SIGTERM);
     assert!(!log.contains("wind"), "{log}");
 }

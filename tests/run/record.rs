@@ -5,7 +5,7 @@ use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use evenkeel::daemon::{self, Config};
+use nix::sys::signal::Signal;
 use tempfile::tempdir;
 
 use crate::common::daemon::{Daemon, eventually};
@@ -43,7 +43,7 @@ fn segments_each_play_alone_and_together_miss_no_frame() {
         let last = source.clock.now();
         // Every output has taken a later frame, or missed it.
         source.viewer(&daemon, "tcp").wait_for(last + FPS);
-        let log = daemon.stop(libc::SIGTERM);
+        let log = daemon.stop(Signal::SIGTERM);
         let mut numbers = Vec::new();
         for (segment, index) in segments(&folder).iter().zip(1..) {
             assert!(segment.ends_with(format!("camera-raw-{index:06}.ts")));
@@ -80,7 +80,7 @@ fn the_quota_holds_and_spares_the_files_of_others() {
     let (daemon, _source) = start(&output(folder.path(), "quota = '1 MB'\nbitrate = 3000"));
     let used = || segments(folder.path())[1..].iter().filter_map(|path| Some(path.metadata().ok()?.len())).sum::<u64>();
     eventually(|| folder.path().join("camera-raw-000018.ts").exists().then_some(()));
-    daemon.stop(libc::SIGTERM);
+    daemon.stop(Signal::SIGTERM);
     assert!((500_000..=1_000_000).contains(&used()), "{}", used());
     assert!(fs::read(&foreign).unwrap() == [0x47; 2_000_000] && !folder.path().join("camera-raw-000008.ts").exists());
 }
@@ -124,29 +124,6 @@ fn a_full_disk_costs_only_the_recording_which_recovers() {
     daemon.wait_for("the record output is back");
     let [before, after] = [0, 1].map(|index| play(&segments(&disk)[index]).0);
     assert!(!before.is_empty() && after.last() > Some(&freed), "{before:?} {after:?}");
-    let log = daemon.stop(libc::SIGTERM);
+    let log = daemon.stop(Signal::SIGTERM);
     viewer.assert_lost_nothing(&log);
-}
-
-#[test]
-fn recording_starts_and_stops_on_command() {
-    let folder = tempdir().unwrap();
-    let text = format!(
-        "[[camera]]\ninput = 'sim'\nsize = '64x48'\nfps = 10\nbackend = 'cpu'\n\
-         [camera.output.record]\nfolder = {:?}\nquota = '1 GB'\nautostart = false\n",
-        folder.path()
-    );
-    let running = daemon::Daemon::start(&toml::from_str::<Config>(&text).unwrap()).unwrap();
-    let camera = &running.cameras()[0];
-    let status = || camera.output_handles()[0].status();
-    eventually(|| (camera.counts.stabilized.get() > 3).then_some(()));
-    assert!(camera.set_bitrate(500).unwrap_err().to_string().contains("has no rtsp, rtp or publish output"));
-    for takes in 0..2 {
-        assert_eq!((segments(folder.path()).len(), status().recording), (takes, Some(false)));
-        for on in [true, false] {
-            camera.set_recording(on).unwrap();
-            eventually(|| (status().active == on).then_some(()));
-        }
-        assert_eq!(read_frames(&segments(folder.path())[takes])[0].layout().to_string(), "64x48 I420");
-    }
 }

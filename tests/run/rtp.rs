@@ -3,6 +3,8 @@
 use std::fs;
 use std::net::UdpSocket;
 
+use nix::sys::signal::Signal;
+
 use crate::common::daemon::LIMIT;
 use crate::common::{ffmpeg, succeed};
 use crate::numbered::{FPS, numbers_in, start};
@@ -41,7 +43,7 @@ fn the_defaults_suit_a_radio() {
     let [usual, most] = [sizes[sizes.len() / 2], sizes[sizes.len() - 1]].map(|bytes: usize| bytes * 16 / 1000);
     assert!((1700..2200).contains(&usual) && most < 3100, "{usual} kbit/s, and {most} in the worst half second");
     assert!(daemon.sockets("udp").iter().all(|local| local.starts_with("0100007F:")));
-    daemon.stop(libc::SIGTERM);
+    daemon.stop(Signal::SIGTERM);
 }
 
 #[test]
@@ -60,6 +62,6 @@ fn ffmpeg_can_tune_in_late_to_either_codec() {
         let played = succeed(player.args("-vsync passthrough -frames:v 10 -pix_fmt gray -f rawvideo -".split(' ')));
         let numbers = numbers_in(&played.stdout);
         assert!(numbers.last() > Some(&20), "{numbers:?}");
-        assert!(!daemon.stop(libc::SIGTERM).contains("trying again"), "that nobody listens is no fault");
+        assert!(!daemon.stop(Signal::SIGTERM).contains("trying again"), "that nobody listens is no fault");
     }
 }

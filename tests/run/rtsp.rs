@@ -4,6 +4,7 @@ use std::net::UdpSocket;
 use std::{fs, thread};
 
 use evenkeel::{Layout, PixelFormat};
+use nix::sys::signal::Signal;
 use tempfile::tempdir;
 
 use crate::client::Client;
@@ -40,7 +41,7 @@ fn ffmpeg_plays_over_tcp_and_udp_with_the_right_credentials_only() {
         let refusal = daemon.player("tcp", login).args(["-frames:v", "1", "-f", "null", "-"]).output().unwrap();
         assert!(!refusal.status.success() && String::from_utf8_lossy(&refusal.stderr).contains("401"), "{refusal:?}");
     }
-    let log = daemon.stop(libc::SIGTERM);
+    let log = daemon.stop(Signal::SIGTERM);
     assert!(!log.contains("-wind"), "{log}");
     assert!(count(&log, "captured") > 3 && count(&log, "outages") == 0 && count(&log, "rtsp.written") > 0, "{log}");
 }
@@ -61,7 +62,7 @@ fn rtp_stays_on_the_servers_address_and_goes_only_to_the_client() {
     assert!(other.recv(&mut [0; 2000]).is_err());
     let sockets = ["tcp", "tcp6", "udp", "udp6"].map(|table| daemon.sockets(table)).concat();
     assert!(sockets.len() >= 4 && sockets.iter().all(|local| local.starts_with("0100007F:")), "{sockets:?}");
-    daemon.stop(libc::SIGTERM);
+    daemon.stop(Signal::SIGTERM);
 }
 
 #[test]
@@ -78,7 +79,7 @@ fn odd_and_tiny_sizes_stream_in_every_format() {
         let frame = daemon.first_frame(false);
         assert_eq!(*frame.layout(), Layout::packed(PixelFormat::I420, width & !1, height & !1).unwrap());
         assert!(frame.plane(1).iter().all(|level| level.abs_diff(128) < 32), "padding would show as green");
-        daemon.stop(libc::SIGTERM);
+        daemon.stop(Signal::SIGTERM);
     }
 }
 
@@ -123,5 +124,5 @@ fn cameras_share_a_port_and_each_stream_has_its_own_picture_size_and_codec() {
     for (x, level) in [(0, 16), (90, 16), (98, 235), (128, 126), (157, 235), (165, 16), (255, 16)] {
         assert!(row[x].abs_diff(level) < 10, "the whole picture belongs between bars: {row:?}");
     }
-    daemon.stop(libc::SIGTERM);
+    daemon.stop(Signal::SIGTERM);
 }

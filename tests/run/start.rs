@@ -5,6 +5,7 @@ use std::net::TcpListener;
 use std::process::Command;
 
 use evenkeel::PixelFormat;
+use nix::sys::signal::Signal;
 use tempfile::tempdir;
 
 use crate::clip;
@@ -15,7 +16,7 @@ use crate::common::{count, evenkeel, fail, ffmpeg, succeed};
 fn the_simulator_streams_until_an_interrupt() {
     let daemon = Daemon::serve("sim", &["--size", "96x64", "--fps", "10"]);
     assert_eq!(daemon.first_frame(false).layout().to_string(), "96x64 I420");
-    assert!(count(&daemon.stop(libc::SIGINT), "stabilized") > 0);
+    assert!(count(&daemon.stop(Signal::SIGINT), "stabilized") > 0);
 }
 
 #[test]
@@ -31,7 +32,7 @@ fn an_input_that_vanishes_shows_no_signal_and_comes_back() {
     fs::rename(&away, &input).unwrap();
     daemon.wait_for("is back");
     daemon.first_frame(false);
-    assert_eq!(count(&daemon.stop(libc::SIGTERM), "outages"), 1);
+    assert_eq!(count(&daemon.stop(Signal::SIGTERM), "outages"), 1);
 }
 
 #[test]
@@ -42,7 +43,7 @@ fn a_stop_is_heard_while_the_input_is_still_opening() {
     let daemon = Daemon::spawn(&pipe, &[]);
     // This returns when the daemon has opened the other end.
     let _silent = File::create(&pipe).unwrap();
-    assert_eq!(daemon.stop(libc::SIGTERM), "");
+    assert_eq!(daemon.stop(Signal::SIGTERM), "");
 }
 
 #[test]

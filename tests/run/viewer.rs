@@ -1,6 +1,7 @@
 //! GStreamer as a client, as in QGroundControl and Mission Planner. It notes the numbers of the frames that it decodes.
 
-use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
+use std::sync::atomic::AtomicU32;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex};
 
 use gst::prelude::*;

@@ -12,11 +12,11 @@ use std::sync::Arc;
 use cudarc::driver::sys::{self, CUdevice_attribute};
 use cudarc::driver::{CudaContext, CudaEvent, CudaStream, DriverError};
 pub(super) use graph::Graph;
+use kernels::Kernels;
 pub use pixels::GpuPixels;
 
 use super::cache::Cache;
 use crate::{Error, Result};
-use kernels::Kernels;
 
 /// JetPack 5's CUDA, in the driver's notation. An older driver lacks calls, and cudarc panics on a missing one.
 const OLDEST_CUDA: i32 = 11040;

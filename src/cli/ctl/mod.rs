@@ -7,8 +7,7 @@ use std::io::{self, ErrorKind, Write};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, bail};
-use evenkeel::daemon::control::HttpConfig;
-use evenkeel::daemon::{Config, Credentials};
+use evenkeel::daemon::config::{Config, Credentials, HttpConfig};
 use evenkeel::{Mask, Mode};
 use serde_json::{Value, json};
 

@@ -9,6 +9,8 @@ use std::io::{self, Write};
 use anyhow::{Context, Result};
 use evenkeel::machine;
 
+use super::terminal::printable;
+
 #[derive(Clone, Copy, Debug, PartialEq)]
 enum Verdict {
     Good,
@@ -67,8 +69,7 @@ fn print(title: &str, findings: &[Finding]) -> io::Result<()> {
     writeln!(out, "{title}")?;
     for Finding { verdict, text, fix } in findings {
         // A camera chooses its own name, which must not steer the terminal.
-        let text =
-            text.replace(|letter: char| letter.is_control() && letter != '\n', "?").replace('\n', "\n           ");
+        let text = text.lines().map(printable).collect::<Vec<_>>().join("\n           ");
         writeln!(out, "  {:8} {text}", ["ok", "note", "PROBLEM"][*verdict as usize])?;
         fix.iter().try_for_each(|fix| writeln!(out, "           $ {fix}"))?;
     }

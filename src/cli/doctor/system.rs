@@ -1,14 +1,13 @@
 //! The power mode, and the groups that devices belong to.
 
-use std::collections::BTreeMap;
-use std::ffi::CString;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
-use std::path::{Path, PathBuf};
-use std::process::Command;
+use std::path::PathBuf;
 
 use evenkeel::machine;
+use nix::unistd::{AccessFlags, Gid, Group, User, access, getegid, geteuid, getgroups};
 
 use super::Finding;
 
@@ -41,16 +40,19 @@ fn judge_power(mode: &str, definitions: &str) -> Finding {
 }
 
 pub fn groups() -> Vec<Finding> {
-    let (user, own) = (output("id", &["-un"]), output("id", &["-Gn"]));
-    let mut findings = vec![Finding::good(format!("{user} is in {}", own.replace(' ', ", ")))];
+    let user = User::from_uid(geteuid()).ok().flatten().map_or_else(|| geteuid().to_string(), |user| user.name);
+    let own: BTreeSet<_> =
+        getgroups().unwrap_or_default().into_iter().chain([getegid()]).filter_map(group_name).collect();
+    let mut findings = vec![Finding::good(format!("{user} is in {}", Vec::from_iter(own).join(", ")))];
     // Each group with one of its devices that this user can't open.
     let mut needed = BTreeMap::new();
     let devices =
         [nodes("/dev", &["video", "nvmap", "nvhost-gpu", "nvidia0", "ttyTHS"]), nodes("/dev/dri", &["renderD"])];
+    // Opening a serial port to find out would reset the board on it.
+    let can_use = |device: &PathBuf| access(device, AccessFlags::R_OK | AccessFlags::W_OK).is_ok();
     for device in devices.concat().into_iter().filter(|device| !can_use(device)) {
-        let entry = device.metadata().map(|about| output("getent", &["group", &about.gid().to_string()]));
-        let group = entry.unwrap_or_default().split(':').next().unwrap_or_default().to_owned();
-        needed.entry(group).or_insert(device);
+        let group = device.metadata().ok().and_then(|about| group_name(about.gid().into()));
+        needed.entry(group.unwrap_or_default()).or_insert(device);
     }
     findings.extend(needed.into_iter().map(|(group, device)| {
         let is_serial = device.to_string_lossy().contains("tty");
@@ -69,6 +71,10 @@ pub fn groups() -> Vec<Finding> {
     findings
 }
 
+fn group_name(id: Gid) -> Option<String> {
+    Some(Group::from_gid(id).ok()??.name)
+}
+
 /// The entries of a folder whose names begin in one of these ways, in order.
 pub fn nodes(folder: &str, starts: &[&str]) -> Vec<PathBuf> {
     let entries = fs::read_dir(folder).into_iter().flatten().flatten();
@@ -77,19 +83,6 @@ pub fn nodes(folder: &str, starts: &[&str]) -> Vec<PathBuf> {
         entries.filter(|entry| is_meant(entry.file_name().as_bytes())).map(|entry| entry.path()).collect();
     paths.sort_by_key(|path| (path.as_os_str().len(), path.clone()));
     paths
-}
-
-/// Without opening it, which would reset a board on a serial port.
-fn can_use(device: &Path) -> bool {
-    // SAFETY: the path ends in a zero.
-    CString::new(device.as_os_str().as_bytes())
-        .is_ok_and(|path| unsafe { libc::access(path.as_ptr(), libc::R_OK | libc::W_OK) } == 0)
-}
-
-/// What a program prints, or nothing if it fails.
-pub fn output(program: &str, arguments: &[&str]) -> String {
-    let output = Command::new(program).args(arguments).output().ok().filter(|output| output.status.success());
-    output.map(|output| String::from_utf8_lossy(&output.stdout).trim().into()).unwrap_or_default()
 }
 
 #[cfg(test)]

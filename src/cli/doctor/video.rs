@@ -2,13 +2,14 @@
 
 use std::fs;
 use std::path::Path;
+use std::process::Command;
 
 use evenkeel::daemon::{Found, survey};
 
 use super::Finding;
-use super::system::{nodes, output};
+use super::system::nodes;
 
-const MODPROBE: &str = "sudo modprobe v4l2loopback video_nr=10 exclusive_caps=1";
+const MODPROBE: &str = "sudo modprobe v4l2loopback video_nr=10 exclusive_caps=1 max_buffers=4";
 
 pub fn cameras(is_jetson: bool) -> Vec<Finding> {
     let loopbacks = loopback_devices();
@@ -52,9 +53,9 @@ pub fn loopback() -> Vec<Finding> {
     };
     let (devices, reload) = (loopback_devices(), format!("sudo modprobe -r v4l2loopback && {MODPROBE}"));
     let Ok(exclusive) = module("parameters/exclusive_caps") else {
-        let fix = match output("/sbin/modinfo", &["-n", "v4l2loopback"]).is_empty() {
-            true => format!("sudo apt install v4l2loopback-dkms && {MODPROBE}"),
-            false => MODPROBE.into(),
+        let fix = match Command::new("/sbin/modinfo").arg("v4l2loopback").output() {
+            Ok(known) if known.status.success() => MODPROBE.into(),
+            _ => format!("sudo apt install v4l2loopback-dkms && {MODPROBE}"),
         };
         return vec![Finding::note("v4l2loopback is not loaded; only the loopback output needs it", Some(&fix))];
     };
@@ -71,7 +72,8 @@ pub fn loopback() -> Vec<Finding> {
 
 #[cfg(feature = "gstreamer")]
 pub fn encoders() -> Vec<Finding> {
-    use evenkeel::daemon::output::{Codec, working_encoder};
+    use evenkeel::daemon::config::Codec;
+    use evenkeel::daemon::working_encoder;
     use evenkeel::media::gst::element;
 
     let install = |package: &str| format!("sudo apt install gstreamer1.0-{package}");

@@ -1,15 +1,15 @@
 //! A `[[camera]]` table.
 
+use std::fmt;
 use std::path::PathBuf;
 
 use clap::ValueEnum;
 use serde::de::Error as _;
 use serde::{Deserialize, Deserializer};
 
-use super::values::{Controls, Fps, Name, Seconds, Size};
-use crate::daemon::output::Outputs;
-use crate::daemon::source::{Fourcc, Input, Rotation, Wish};
-use crate::daemon::{Error, Result};
+use super::values::{Fps, Name, Seconds, Size};
+use super::{Controls, Fourcc, Input, Outputs, Rotation};
+use crate::daemon::error::{Error, Result};
 use crate::models::Models;
 use crate::{BackendKind, Mask, Mode, Settings};
 
@@ -52,6 +52,22 @@ pub struct CameraConfig {
 
     #[serde(default)]
     pub output: Outputs,
+}
+
+/// What the user asks of a camera or the simulator. What is left open is chosen for them.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Wish {
+    pub size: Option<(usize, usize)>,
+    pub fps: Option<f64>,
+    pub format: Option<Fourcc>,
+}
+
+impl fmt::Display for Wish {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let size = self.size.map(|(width, height)| format!("{width}x{height}"));
+        let parts = [size, self.format.map(|format| format.to_string()), self.fps.map(|fps| format!("{fps} fps"))];
+        f.write_str(&parts.into_iter().flatten().collect::<Vec<_>>().join(", "))
+    }
 }
 
 fn usual_settings() -> Settings {
@@ -102,7 +118,7 @@ impl CameraConfig {
         })
     }
 
-    pub(in crate::daemon) fn wish(&self) -> Wish {
+    pub fn wish(&self) -> Wish {
         Wish { size: self.size.map(|size| (size.width, size.height)), fps: self.fps.map(Fps::get), format: self.format }
     }
 

@@ -5,7 +5,7 @@ use std::io::Read;
 use std::path::Path;
 
 use super::Config;
-use crate::daemon::{Error, Result};
+use crate::daemon::error::{Error, Result};
 
 const MAX_BYTES: u64 = 1 << 20;
 

@@ -3,7 +3,7 @@ use super::*;
 const SOUND: &str = "[[camera]]\nname = \"front\"\ninput = \"sim\"\n";
 
 fn error(text: &str) -> String {
-    Config::parse(text).and_then(|config| config.check().map_err(|error| error.to_string())).unwrap_err()
+    Config::parse(text).and_then(|config| config.check(|_| Ok(())).map_err(|error| error.to_string())).unwrap_err()
 }
 
 #[test]

@@ -2,11 +2,13 @@
 
 use std::collections::BTreeMap;
 use std::fmt;
-use std::net::{Ipv4Addr, SocketAddr};
+use std::marker::PhantomData;
+use std::ops::{Deref, RangeInclusive};
 use std::str::FromStr;
 use std::time::Duration;
 
-use serde::Deserialize;
+use serde::de::value::{MapAccessDeserializer, SeqAccessDeserializer};
+use serde::{Deserialize, Deserializer, de};
 
 use crate::{Layout, PixelFormat};
 
@@ -22,8 +24,8 @@ macro_rules! from_text {
         }
     )*};
 }
-pub(crate) use from_text;
-from_text!(Name, Size, Address);
+pub(super) use from_text;
+from_text!(Name, Size, EvenSize);
 
 /// A camera's name, which is safe in a URL, a file name and a log.
 #[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
@@ -77,12 +79,34 @@ impl fmt::Display for Size {
     }
 }
 
+/// A width and a height that subsampled chroma can have.
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
+#[serde(try_from = "String")]
+pub struct EvenSize(pub (usize, usize));
+
+impl FromStr for EvenSize {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let Size { width, height } = text.parse()?;
+        if (width | height).is_multiple_of(2) {
+            Ok(Self((width, height)))
+        } else {
+            Err("both sides must be even".into())
+        }
+    }
+}
+
 /// Frames a second.
 #[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
 #[serde(try_from = "f64")]
 pub struct Fps(f64);
 
 impl Fps {
+    pub const RANGE: RangeInclusive<f64> = 1.0..=240.0;
+    /// What is asked of a camera, and assumed of a stream, when nobody says.
+    pub const USUAL: f64 = 30.0;
+
     pub fn get(self) -> f64 {
         self.0
     }
@@ -92,7 +116,7 @@ impl TryFrom<f64> for Fps {
     type Error = crate::Error;
 
     fn try_from(fps: f64) -> crate::Result<Self> {
-        crate::error::within("fps", fps, 1.0..=240.0).map(|()| Self(fps))
+        crate::error::within("fps", fps, Self::RANGE).map(|()| Self(fps))
     }
 }
 
@@ -130,26 +154,14 @@ impl fmt::Display for Control {
     }
 }
 
-/// An IP address and a port, `localhost:PORT`, or a port alone, which is on loopback. No name is looked up, so what is
-/// checked is what is bound.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
-#[serde(try_from = "String")]
-pub struct Address(pub SocketAddr);
-
-impl FromStr for Address {
-    type Err = String;
-
-    fn from_str(text: &str) -> Result<Self, String> {
-        let port = || text.strip_prefix("localhost:").unwrap_or(text).parse().ok();
-        let address = text.parse().ok().or_else(|| Some((Ipv4Addr::LOCALHOST, port()?).into()));
-        address.map(Self).ok_or_else(|| "it must be an IP address and a port, such as 127.0.0.1:8554".into())
-    }
-}
-
 /// A whole number from `MIN` to `MAX`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
 #[serde(try_from = "i64")]
 pub struct Within<const MIN: u32, const MAX: u32>(pub u32);
+
+impl<const MIN: u32, const MAX: u32> Within<MIN, MAX> {
+    pub const RANGE: RangeInclusive<f64> = MIN as f64..=MAX as f64;
+}
 
 impl<const MIN: u32, const MAX: u32> TryFrom<i64> for Within<MIN, MAX> {
     type Error = String;
@@ -165,5 +177,98 @@ impl<const MIN: u32, const MAX: u32> FromStr for Within<MIN, MAX> {
 
     fn from_str(text: &str) -> Result<Self, String> {
         text.parse::<i64>().map_err(|_| format!("it must be a whole number from {MIN} to {MAX}"))?.try_into()
+    }
+}
+
+/// Bytes on a disk.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Quota(pub u64);
+
+impl FromStr for Quota {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        const UNITS: [(&str, u64); 6] = [
+            ("MB", 1_000_000),
+            ("GB", 1_000_000_000),
+            ("TB", 1_000_000_000_000),
+            ("MIB", 1 << 20),
+            ("GIB", 1 << 30),
+            ("TIB", 1 << 40),
+        ];
+        let text = text.trim().to_ascii_uppercase();
+        let bytes =
+            |(unit, size): (&str, u64)| Some(text.strip_suffix(unit)?.trim().parse::<f64>().ok()? * size as f64);
+        let bytes = UNITS.into_iter().find_map(bytes).filter(|bytes| (1e6..=1e15).contains(bytes));
+        bytes.map(|bytes| Self(bytes as u64)).ok_or("it must be from \"1 MB\" to \"1000 TB\", such as \"20 GB\"")
+    }
+}
+
+impl<'de> Deserialize<'de> for Quota {
+    fn deserialize<D: Deserializer<'de>>(source: D) -> Result<Self, D::Error> {
+        // A bare number gets the same advice as a string without a unit.
+        String::deserialize(source).unwrap_or_default().parse().map_err(de::Error::custom)
+    }
+}
+
+/// One `[table]`, or any number of `[[table]]`.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Many<T>(pub Vec<T>);
+
+impl<T> Default for Many<T> {
+    fn default() -> Self {
+        Self(Vec::new())
+    }
+}
+
+impl<T> Deref for Many<T> {
+    type Target = [T];
+
+    fn deref(&self) -> &[T] {
+        &self.0
+    }
+}
+
+impl<T> FromIterator<T> for Many<T> {
+    fn from_iter<I: IntoIterator<Item = T>>(items: I) -> Self {
+        Self(items.into_iter().collect())
+    }
+}
+
+impl<'de, T: Deserialize<'de>> Deserialize<'de> for Many<T> {
+    fn deserialize<D: Deserializer<'de>>(source: D) -> Result<Self, D::Error> {
+        struct Tables<T>(PhantomData<T>);
+
+        impl<'de, T: Deserialize<'de>> de::Visitor<'de> for Tables<T> {
+            type Value = Vec<T>;
+
+            fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                f.write_str("a table")
+            }
+
+            fn visit_map<A: de::MapAccess<'de>>(self, table: A) -> Result<Vec<T>, A::Error> {
+                T::deserialize(MapAccessDeserializer::new(table)).map(|one| vec![one])
+            }
+
+            fn visit_seq<A: de::SeqAccess<'de>>(self, tables: A) -> Result<Vec<T>, A::Error> {
+                Vec::deserialize(SeqAccessDeserializer::new(tables))
+            }
+        }
+
+        source.deserialize_any(Tables(PhantomData)).map(Self)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_quota_needs_its_unit() {
+        assert_eq!(
+            ["20 GB", "1.5gb", " 2 MiB"].map(|text| text.parse::<Quota>().unwrap().0),
+            [20e9 as u64, 15e8 as u64, 2 << 20]
+        );
+        assert!(["20", "0 GB", "-1 GB", "nan GB", "1,5 GB", "GB"].iter().all(|text| text.parse::<Quota>().is_err()));
     }
 }

@@ -6,11 +6,10 @@ use std::sync::atomic::Ordering::Release;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
-use crate::daemon::{Camera, Error, Result};
+use crate::daemon::camera::Camera;
+use crate::daemon::config::Bitrate;
+use crate::daemon::error::{Error, Result};
 use crate::{Mask, Mode, Settings};
-
-const SMOOTHING: RangeInclusive<f64> = 0.0..=1.0;
-const BITRATE: RangeInclusive<f64> = 100.0..=100_000.0;
 
 /// What to change on one camera. What is `None` stays as it is.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -46,7 +45,8 @@ impl Change {
 
     /// The range of each number, for a page's sliders.
     pub(super) fn limits() -> Value {
-        let ranges = [Settings::CROP, Settings::ZOOM, SMOOTHING, BITRATE, 0.0..=Settings::MAX_MASKS as f64];
+        let ranges =
+            [Settings::CROP, Settings::ZOOM, Settings::SMOOTHING, Bitrate::RANGE, 0.0..=Settings::MAX_MASKS as f64];
         let [crop, zoom, smoothing, bitrate, masks] = ranges.map(|range| [*range.start(), *range.end()]);
         json!({ "crop": crop, "zoom": zoom, "smoothing": smoothing, "bitrate": bitrate, "masks": masks })
     }
@@ -71,10 +71,10 @@ fn allowed(key: &str) -> Result<String> {
     let span = |range: RangeInclusive<f64>| format!("number from {} to {}", range.start(), range.end());
     Ok(match key {
         "mode" => "one of follow, lock, bypass".into(),
-        "smoothing" => format!("a {}", span(SMOOTHING)),
+        "smoothing" => format!("a {}", span(Settings::SMOOTHING)),
         "crop" => format!("a {}", span(Settings::CROP)),
         "zoom" => format!("a {}", span(Settings::ZOOM)),
-        "bitrate" => format!("a whole {}", span(BITRATE)),
+        "bitrate" => format!("a whole {}", span(Bitrate::RANGE)),
         "masks" => format!("a list of up to {} objects, with x, y, width and height from 0 to 1", Settings::MAX_MASKS),
         "recentre" | "recording" => "true or false".into(),
         _ => {

@@ -7,7 +7,7 @@ use serde_json::json;
 
 use super::Tuning;
 use crate::Mask;
-use crate::daemon::output::OutputHandle;
+use crate::daemon::camera::OutputHandle;
 
 #[derive(Clone, Debug, Serialize)]
 pub struct Keep {

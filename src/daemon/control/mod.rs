@@ -4,27 +4,22 @@
 //! or geometry only while someone is reading them.
 
 mod change;
-mod config;
-mod geometry;
 mod http;
 mod keep;
-mod live;
 mod preview;
 mod status;
 
 use std::sync::Arc;
 
 pub use self::change::Change;
-pub use self::config::{HostName, HttpConfig};
-use self::geometry::GeometryFeed;
 pub(super) use self::http::{Listener, Server};
-pub use self::keep::Keep;
-pub(super) use self::live::Live;
-pub use self::live::Motion;
+use self::keep::Keep;
 use self::preview::Preview;
-pub use self::status::{FrameCounts, InputStatus, Millis, Output, Status, Tuning};
+use self::status::{Millis, Output, Status, Tuning};
+use super::camera::{Camera, GeometryFeed};
+use super::error::Result;
 use super::wiring::Wiring;
-use super::{Camera, Result};
+use crate::Orientation;
 
 /// A camera, with what HTTP serves of it.
 pub(super) struct Served {
@@ -34,9 +29,9 @@ pub(super) struct Served {
 }
 
 impl Served {
-    /// `turn` is what was done to the camera's picture, as [`Geometry::undo_turn`](crate::Geometry::undo_turn) takes it.
-    pub fn start(wiring: &mut Wiring, turn: [i8; 4]) -> Result<Self> {
-        let (preview, geometry) = (Preview::start(wiring)?, GeometryFeed::start(wiring, turn)?);
+    /// `turn` is what was done to the camera's picture.
+    pub fn start(wiring: &mut Wiring, turn: Orientation) -> Result<Self> {
+        let (preview, geometry) = (Preview::start(wiring)?, GeometryFeed::start(wiring.camera, wiring.spawner, turn)?);
         Ok(Self { camera: wiring.camera.clone(), preview, geometry })
     }
 }

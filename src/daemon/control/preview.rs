@@ -10,12 +10,12 @@ use jpeg_encoder::{Encoder, ImageBuffer, JpegColorType};
 use tokio::sync::watch;
 
 use crate::Frame;
+use crate::daemon::camera::{Counter, Health};
 use crate::daemon::clock::{Stop, now};
-use crate::daemon::error::guarded;
-use crate::daemon::health::Health;
-use crate::daemon::output::{Converter, Scaler, fit};
+use crate::daemon::error::{Error, Result, guarded};
+use crate::daemon::picture::{Converter, Scaler, fit};
+use crate::daemon::ring;
 use crate::daemon::wiring::{Peek, Wiring};
-use crate::daemon::{Counter, Error, Result, ring};
 
 /// The longest side of each half.
 const SIDE: usize = 640;

@@ -4,10 +4,10 @@ use std::time::Duration;
 
 use serde::Serialize;
 
-use super::{Keep, Motion};
+use super::Keep;
+use crate::daemon::camera::{Camera, Latency, Motion, OutputHandle, OutputStatus, Signal};
 use crate::daemon::clock::now;
-use crate::daemon::output::{OutputHandle, OutputStatus};
-use crate::daemon::{Camera, Latency, Picture, Signal};
+use crate::daemon::config::Picture;
 use crate::{Mask, Mode};
 
 /// A pipeline that has stabilized nothing for this long is stuck, whatever its parts say of themselves.
@@ -120,7 +120,7 @@ impl Camera {
         let last = self.live.motion();
         let motion = last.filter(|&(time, _)| signal != Signal::Missing && now < time + limit).map(|last| last.1);
 
-        let (mut faults, handles) = (self.faults(), self.output_handles());
+        let (mut faults, handles) = (self.faults(), self.outputs());
         // With only raw outputs and no HTTP, no stabilizer is started.
         let is_only_raw = !handles.is_empty() && handles.iter().all(|handle| handle.picture == Picture::Raw);
         let trouble = match (signal, motion, last) {

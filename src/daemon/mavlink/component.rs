@@ -14,9 +14,10 @@ use super::messages::{self, Outbox};
 use super::reporter::Reporter;
 use super::streams::Advertiser;
 use crate::Settings;
+use crate::daemon::camera::{Camera, OutputHandle};
+use crate::daemon::clock;
 use crate::daemon::control::Change;
-use crate::daemon::output::OutputHandle;
-use crate::daemon::{Camera, Result, clock};
+use crate::daemon::error::Result;
 
 const HEARTBEAT_INTERVAL: Duration = Duration::from_secs(1);
 /// For this long after the start, that no frame has come yet is no news.
@@ -91,7 +92,7 @@ impl Component {
             self.outbox.extend([settings]);
         }
         let is_writing = |output: &Arc<OutputHandle>| output.status().recording.is_some() && output.status().active;
-        let is_recording = self.camera.output_handles().iter().any(is_writing);
+        let is_recording = self.camera.outputs().iter().any(is_writing);
         let is_beat = now + TICK / 2 >= self.next_heartbeat;
         if is_recording != self.recording_since.is_some() || is_beat && is_recording && self.repeats_status {
             self.recording_since = is_recording.then(|| self.recording_since.unwrap_or(now));

@@ -3,46 +3,18 @@
 use std::fs::File;
 use std::io::{self, BufReader, ErrorKind, Read, Write};
 use std::net::IpAddr;
-use std::os::fd::{AsRawFd, OwnedFd};
+use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::fs::OpenOptionsExt;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::time::Duration;
-use std::{fmt, mem};
 
 use mavlink::dialects::common::MavMessage;
 use mavlink::{MAVLinkV2MessageRaw, MavHeader};
+use nix::poll::{PollFd, PollFlags, poll};
+use nix::sys::termios::{self, BaudRate, ControlFlags, FlushArg, InputFlags, SetArg};
 
 use crate::daemon::clock::now;
-use crate::daemon::output::Peer;
-
-pub const BAUD_RATES: [(i64, libc::speed_t); 12] = [
-    (9600, libc::B9600),
-    (19_200, libc::B19200),
-    (38_400, libc::B38400),
-    (57_600, libc::B57600),
-    (115_200, libc::B115200),
-    (230_400, libc::B230400),
-    (460_800, libc::B460800),
-    (500_000, libc::B500000),
-    (921_600, libc::B921600),
-    (1_000_000, libc::B1000000),
-    (1_500_000, libc::B1500000),
-    (3_000_000, libc::B3000000),
-];
-
-pub enum Endpoint {
-    Udp(Peer),
-    Serial(PathBuf, libc::speed_t),
-}
-
-impl fmt::Display for Endpoint {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Udp(peer) => peer.fmt(f),
-            Self::Serial(path, _) => write!(f, "{path:?}"),
-        }
-    }
-}
+use crate::daemon::config::Endpoint;
 
 pub struct Link {
     /// It never blocks. The buffer holds any datagram whole.
@@ -90,9 +62,9 @@ impl Read for Link {
                 Ok(length) => return Ok(length),
                 Err(error) => passing(error)?,
             }
-            let mut poll = libc::pollfd { fd: self.file.get_ref().as_raw_fd(), events: libc::POLLIN, revents: 0 };
-            // SAFETY: `poll` is one valid entry. After a failure, which can only be a signal, it is tried again.
-            unsafe { libc::poll(&mut poll, 1, left.as_millis() as i32 + 1) };
+            // After a failure, which can only be a signal, it is tried again.
+            let _ =
+                poll(&mut [PollFd::new(self.file.get_ref().as_fd(), PollFlags::POLLIN)], left.as_millis() as u16 + 1);
         }
     }
 }
@@ -105,24 +77,16 @@ fn passing(error: io::Error) -> io::Result<()> {
 }
 
 /// Eight bits, no parity, one stop bit, no flow control.
-fn open_serial(path: &Path, speed: libc::speed_t) -> io::Result<File> {
+fn open_serial(path: &Path, speed: BaudRate) -> io::Result<File> {
     let file = File::options().read(true).write(true).custom_flags(libc::O_NONBLOCK | libc::O_NOCTTY).open(path)?;
-    // SAFETY: the structure is plain integers, the descriptor is open, and each call is given that one structure.
-    unsafe {
-        let mut settings: libc::termios = mem::zeroed();
-        if libc::tcgetattr(file.as_raw_fd(), &mut settings) != 0 {
-            return Err(io::Error::other("it is not a serial port"));
-        }
-        libc::cfmakeraw(&mut settings);
-        settings.c_cflag = settings.c_cflag & !(libc::CRTSCTS | libc::CSTOPB) | libc::CLOCAL | libc::CREAD;
-        settings.c_iflag &= !libc::IXOFF;
-        if libc::cfsetspeed(&mut settings, speed) != 0
-            || libc::tcsetattr(file.as_raw_fd(), libc::TCSANOW, &settings) != 0
-        {
-            return Err(io::Error::last_os_error());
-        }
-        // Commands from before the start are stale.
-        libc::tcflush(file.as_raw_fd(), libc::TCIFLUSH);
-    }
+    let mut settings = termios::tcgetattr(&file).map_err(|_| io::Error::other("it is not a serial port"))?;
+    termios::cfmakeraw(&mut settings);
+    settings.control_flags -= ControlFlags::CRTSCTS | ControlFlags::CSTOPB;
+    settings.control_flags |= ControlFlags::CLOCAL | ControlFlags::CREAD;
+    settings.input_flags -= InputFlags::IXOFF;
+    termios::cfsetspeed(&mut settings, speed)?;
+    termios::tcsetattr(&file, SetArg::TCSANOW, &settings)?;
+    // Commands from before the start are stale.
+    termios::tcflush(&file, FlushArg::TCIFLUSH)?;
     Ok(file)
 }

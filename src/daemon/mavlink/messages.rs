@@ -5,9 +5,10 @@ use std::time::Duration;
 use mavlink::dialects::common::*;
 
 use crate::Settings;
+use crate::daemon::camera::{Camera, OutputHandle, Stream, Target};
 use crate::daemon::clock::now;
-use crate::daemon::output::{Codec, OutputHandle, Target, disk};
-use crate::daemon::{Camera, Stream};
+use crate::daemon::config::{Codec, Fps};
+use crate::daemon::disk;
 
 const MIB: f32 = (1 << 20) as f32;
 
@@ -111,7 +112,7 @@ pub fn stream_status(camera: &Camera, stream: &OutputHandle, id: u8) -> VIDEO_ST
     VIDEO_STREAM_STATUS_DATA {
         stream_id: id,
         flags,
-        framerate: camera.stream().as_ref().map_or(30.0, Stream::fps) as f32,
+        framerate: camera.stream().as_ref().map_or(Fps::USUAL, Stream::fps) as f32,
         resolution_h: width as u16,
         resolution_v: height as u16,
         bitrate: 1000 * stream.bitrate().unwrap_or(0),
@@ -148,7 +149,7 @@ pub fn stream_information(
 
 /// Of the disk that is recorded to. Its folder is made only when recording begins.
 fn space(camera: &Camera) -> Option<disk::Space> {
-    camera.output_handles().iter().find_map(|output| {
+    camera.outputs().iter().find_map(|output| {
         let Target::Record(folder) = &output.target else { return None };
         std::path::absolute(folder).ok()?.ancestors().find_map(|folder| disk::space(folder).ok())
     })

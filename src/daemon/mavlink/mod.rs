@@ -4,7 +4,6 @@
 //! nothing on the link can hold up the video.
 
 mod component;
-mod config;
 mod link;
 mod messages;
 mod reporter;
@@ -19,14 +18,13 @@ use mavlink::error::MessageReadError;
 use mavlink::{MavHeader, MavlinkReader};
 
 use self::component::{Command, Component};
-pub use self::config::MavlinkConfig;
-use self::link::{Endpoint, Link};
+use self::link::Link;
 use self::streams::Advertiser;
+use super::camera::{Camera, Health};
 use super::clock::{Stop, now};
-use super::error::guarded;
-use super::health::Health;
+use super::config::{Access, Endpoint, MavlinkConfig};
+use super::error::{Result, guarded};
 use super::threads::Spawner;
-use super::{Access, Camera, Result};
 
 /// How often a zoom moves on, and a stop is looked for.
 const TICK: Duration = Duration::from_millis(200);
@@ -35,7 +33,7 @@ const RETRY: Duration = Duration::from_secs(1);
 const LAST_COMPONENT: u8 = 105;
 
 pub(super) fn start(config: &MavlinkConfig, access: &Access, cameras: &[Arc<Camera>], threads: &Spawner) -> Result<()> {
-    let (endpoint, advertiser) = (config.endpoint()?, Advertiser::new(config, access)?);
+    let (endpoint, advertiser) = (config.endpoint()?, Advertiser::new(config, access));
     let ids = config.component_id.map_or(100, |id| id.0 as u8)..=LAST_COMPONENT;
     let components: Vec<_> =
         ids.zip(cameras).map(|(id, camera)| Component::new(id, camera, &advertiser)).collect::<Result<_>>()?;

@@ -4,11 +4,13 @@ use std::net::{IpAddr, Ipv4Addr};
 use std::sync::Arc;
 
 use mavlink::dialects::common::VideoStreamType;
+use nix::ifaddrs::getifaddrs;
+use nix::net::if_::InterfaceFlags;
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 
-use super::MavlinkConfig;
-use crate::daemon::output::{OutputHandle, Peer, Target};
-use crate::daemon::{Access, Camera, Error, Picture, Result};
+use crate::daemon::camera::{Camera, OutputHandle, Target};
+use crate::daemon::config::{Access, MavlinkConfig, Peer, Picture};
+use crate::daemon::error::{Error, Result};
 
 /// What the message holds, less the zero that ends it.
 const MAX_URI: usize = 159;
@@ -21,19 +23,20 @@ pub struct Advertiser {
 }
 
 impl Advertiser {
-    pub fn new(config: &MavlinkConfig, access: &Access) -> Result<Self> {
+    pub fn new(config: &MavlinkConfig, access: &Access) -> Self {
         let escape = |text| utf8_percent_encode(text, NON_ALPHANUMERIC);
-        let login = match (config.advertise_credentials, access) {
-            (false, _) => String::new(),
-            (true, Access::Credentials(login)) => format!("{}:{}@", escape(login.user()), escape(login.password())),
-            (true, _) => return Err(Error::Config("`advertise_credentials` needs a `credentials_file`".into())),
+        let login = match access {
+            Access::Credentials(login) if config.advertise_credentials => {
+                format!("{}:{}@", escape(login.user()), escape(login.password()))
+            }
+            _ => String::new(),
         };
-        Ok(Self { host: config.advertise_host.as_ref().map(|host| host.0.clone()), login })
+        Self { host: config.advertise_host.as_ref().map(|host| host.0.clone()), login }
     }
 
     /// In the order of their ids. Ground stations show the first, so that is a stabilized one.
     pub fn streams(&self, camera: &Camera) -> Result<Vec<Arc<OutputHandle>>> {
-        let mut streams = camera.output_handles();
+        let mut streams = camera.outputs();
         streams.retain(|stream| stream.target.is_stream());
         streams.sort_by_key(|stream| stream.picture == Picture::Raw);
         let longest_address = Some(Ipv4Addr::BROADCAST.into());
@@ -64,35 +67,24 @@ impl Advertiser {
 /// The IPv4 address of the first interface that has a carrier, or else loopback's. It is looked up at each request,
 /// since a radio may come up late.
 fn first_interface() -> IpAddr {
-    let (mut list, mut found) = (std::ptr::null_mut(), None);
-    // SAFETY: the list is read only between its making and its freeing, and an address of the family AF_INET is a
-    // `sockaddr_in`.
-    unsafe {
-        if libc::getifaddrs(&mut list) == 0 {
-            let entries = std::iter::successors(list.as_ref(), |entry| entry.ifa_next.as_ref());
-            let mut running = entries
-                .filter(|entry| entry.ifa_flags as i32 & (libc::IFF_RUNNING | libc::IFF_LOOPBACK) == libc::IFF_RUNNING);
-            found = running.find_map(|entry| {
-                entry.ifa_addr.as_ref().filter(|address| i32::from(address.sa_family) == libc::AF_INET)?;
-                Some(Ipv4Addr::from(u32::from_be((*entry.ifa_addr.cast::<libc::sockaddr_in>()).sin_addr.s_addr)))
-            });
-            libc::freeifaddrs(list);
-        }
-    }
+    let is_up = |flags: InterfaceFlags| {
+        flags.contains(InterfaceFlags::IFF_RUNNING) && !flags.contains(InterfaceFlags::IFF_LOOPBACK)
+    };
+    let mut up = getifaddrs().into_iter().flatten().filter(|interface| is_up(interface.flags));
+    let found = up.find_map(|interface| Some(interface.address?.as_sockaddr_in()?.ip()));
     found.unwrap_or(Ipv4Addr::LOCALHOST).into()
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::daemon::wiring::Fan;
 
     #[test]
     fn a_server_on_every_interface_is_advertised_at_one_that_can_be_reached() {
-        let tap = Fan::default().tap(&Arc::new(Camera::new("test", Default::default())), "rtsp".into(), Picture::Raw);
+        let camera = Camera::new("test", Default::default());
         let uri = |bound: &str, host: Option<&str>, own: &str| {
             let target = Target::Rtsp { address: bound.parse().unwrap(), path: "/raw".into() };
-            let stream = OutputHandle::register(&tap, target, Picture::Raw, None, None);
+            let stream = OutputHandle::register(&camera, &Arc::default(), target, Picture::Raw, None, None);
             Advertiser { host: host.map(Into::into), login: String::new() }.uri(&stream, own.parse().ok()).1
         };
         assert_eq!(uri("0.0.0.0:1", None, "192.0.2.1"), "rtsp://192.0.2.1:1/raw");

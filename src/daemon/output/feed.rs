@@ -7,13 +7,11 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
-use super::scale::Scaler;
-use super::{Handle, Target};
+use crate::daemon::camera::{Health, OutputHandle, Stream, Target};
 use crate::daemon::clock::{Stop, now};
 use crate::daemon::error::{Result, guarded};
-use crate::daemon::health::Health;
+use crate::daemon::picture::{Scaler, caption};
 use crate::daemon::wiring::{Tap, Wiring};
-use crate::daemon::{Stream, caption};
 use crate::frame::{Colour, Frame, Layout, PixelFormat};
 
 /// However slow the frames have been, a picture is never shown as live for longer than this.
@@ -36,7 +34,7 @@ pub trait Output: Send + 'static {
 
 pub struct Feed<O> {
     output: O,
-    handle: Handle,
+    handle: Arc<OutputHandle>,
     /// How long the next frame may take before the last one counts as stale.
     patience: Duration,
     scaler: Option<Scaler>,
@@ -47,12 +45,12 @@ pub struct Feed<O> {
 }
 
 impl<O: Output> Feed<O> {
-    pub fn spawn(wiring: &Wiring, tap: Tap, handle: Handle, output: O) -> Result<()> {
+    pub fn spawn(wiring: &Wiring, tap: Tap, handle: Arc<OutputHandle>, output: O) -> Result<()> {
         let feed = Self::new(wiring.stream, handle, output);
         wiring.spawn(&tap.counts.name.clone(), move |stop| feed.run(&tap, stop))
     }
 
-    fn new(stream: &Stream, handle: Handle, output: O) -> Self {
+    fn new(stream: &Stream, handle: Arc<OutputHandle>, output: O) -> Self {
         let (look, patience) = ((stream.video.layout.format(), stream.video.colour), stream.patience());
         Self { output, handle, patience, scaler: None, look, no_signal: None, last_time: Duration::ZERO }
     }
@@ -127,9 +125,10 @@ mod tests {
     use crossbeam_channel::{Sender, bounded};
 
     use super::*;
-    use crate::daemon::output::OutputHandle;
-    use crate::daemon::wiring::{Fan, Picture};
-    use crate::daemon::{Camera, Error};
+    use crate::daemon::camera::Camera;
+    use crate::daemon::config::Picture;
+    use crate::daemon::error::Error;
+    use crate::daemon::wiring::Fan;
 
     const NO_SIGNAL: u8 = 32;
 
@@ -154,7 +153,14 @@ mod tests {
     fn an_output_keeps_its_size_outlives_its_failure_and_says_when_frames_end() {
         let (mut fan, (probe, shown)) = (Fan::default(), bounded(0));
         let tap = fan.tap(&Arc::new(Camera::new("test", Default::default())), "probe".into(), Picture::Raw);
-        let handle = OutputHandle::register(&tap, Target::Loopback("".into()), Picture::Raw, Some((16, 16)), None);
+        let handle = OutputHandle::register(
+            &tap.camera,
+            &tap.counts,
+            Target::Loopback("".into()),
+            Picture::Raw,
+            Some((16, 16)),
+            None,
+        );
         let stream = Stream::new(*picture(0, 64).layout(), Colour::default(), 30.0, None);
         let (feed, stop) = (Feed::new(&stream, handle, Probe(probe, Duration::ZERO)), Stop::default());
         thread::scope(|scope| {

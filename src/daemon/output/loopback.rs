@@ -8,11 +8,13 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::convert::Converter;
+use memmap2::MmapMut;
+
 use super::feed::Output;
 use crate::Frame;
-use crate::daemon::v4l2::{self, Mapping, Node, OUTPUT, sys};
-use crate::daemon::{Error, Result};
+use crate::daemon::error::{Error, Result};
+use crate::daemon::picture::Converter;
+use crate::daemon::v4l2::{self, Node, OUTPUT, sys};
 
 const MMAP: u32 = sys::v4l2_memory_V4L2_MEMORY_MMAP;
 /// The driver grants its `max_buffers`. Asking for fewer would lower the count for readers too.
@@ -29,7 +31,7 @@ pub struct Loopback {
 
 struct Device {
     /// Each with its offset. They are unmapped before the node is closed.
-    buffers: Vec<(u32, Mapping)>,
+    buffers: Vec<(u32, MmapMut)>,
     node: Node,
     stride: usize,
     next: usize,
@@ -54,7 +56,7 @@ impl Loopback {
         // Version 0.12 lets two writers interleave their frames.
         node.file.try_lock().map_err(|_| io::Error::other("another evenkeel is writing to it"))?;
         let asked @ (_, width, height) = (*b"YUYV", self.size.0, self.size.1);
-        let format = node.set_format(OUTPUT, asked, |format| {
+        let format = node.set_output_format(asked, |format| {
             format.colorspace = sys::v4l2_colorspace_V4L2_COLORSPACE_SRGB;
             format.__bindgen_anon_1.ycbcr_enc = sys::v4l2_ycbcr_encoding_V4L2_YCBCR_ENC_601;
             format.quantization = sys::v4l2_quantization_V4L2_QUANTIZATION_LIM_RANGE;
@@ -74,7 +76,7 @@ impl Loopback {
             if length < stride * height {
                 return Err(io::Error::other("its buffers are too small; close the programs that use it"));
             }
-            device.buffers.push((offset, Mapping::new(&device.node, offset, length)?));
+            device.buffers.push((offset, device.node.map(offset, length)?));
         }
         device.node.stream_on(|direction| *direction = OUTPUT)?;
         tracing::info!("writing {} to {:?}", v4l2::describe(asked), self.path);
@@ -88,7 +90,7 @@ impl Loopback {
         let (offset, _) = device.locate(index)?;
         let index = device.buffers.iter().position(|buffer| buffer.0 == offset).unwrap_or(index);
         let length = device.stride * self.size.1;
-        self.converter.write_yuyv(frame, &mut device.buffers[index].1.bytes_mut()[..length], device.stride);
+        self.converter.write_yuyv(frame, &mut device.buffers[index].1[..length], device.stride);
         device.node.queue_buffer(|buffer| {
             name(buffer, index);
             (buffer.bytesused, buffer.field) = (length as u32, sys::v4l2_field_V4L2_FIELD_NONE);

@@ -5,30 +5,19 @@
 //!                                     └─▶ encoder ─▶ audience ─▶ RTSP clients, or a courier: RTP, publish, record
 //! ```
 
-mod access;
 #[cfg(feature = "gstreamer")]
 mod coded;
-mod config;
-mod convert;
-pub(super) mod disk;
 mod feed;
-mod handle;
 mod loopback;
-mod scale;
 
-use std::sync::Arc;
-
-pub use self::access::{Access, Credentials};
 #[cfg(feature = "gstreamer")]
 pub use self::coded::working_encoder;
-pub use self::config::*;
-pub(super) use self::convert::Converter;
 use self::feed::Feed;
-pub use self::handle::{OutputHandle, OutputStatus, Target};
 use self::loopback::Loopback;
-pub(super) use self::scale::{Scaler, fit};
+use super::camera::{OutputHandle, Target};
+use super::config::{Outputs, Picture};
 use super::error::Result;
-use super::wiring::{Picture, Tap, Wiring};
+use super::wiring::{Tap, Wiring};
 
 /// What the outputs of all cameras have in common.
 pub(super) struct Shared {
@@ -57,7 +46,7 @@ impl Outputs {
             loopback.attach().or_else(|error| if shared.has_one_output { Err(error) } else { Ok(()) })?;
             let tap = tap(wiring, "loopback", index, config.picture);
             let target = Target::Loopback(config.device.clone());
-            let handle = OutputHandle::register(&tap, target, config.picture, Some(size), None);
+            let handle = OutputHandle::register(&tap.camera, &tap.counts, target, config.picture, Some(size), None);
             Feed::spawn(wiring, tap, handle, loopback)?;
         }
         #[cfg(feature = "gstreamer")]
@@ -70,5 +59,3 @@ impl Outputs {
 fn tap(wiring: &mut Wiring, kind: &str, index: usize, picture: Picture) -> Tap {
     wiring.tap(if index == 0 { kind.into() } else { format!("{kind}{}", index + 1) }, picture)
 }
-
-type Handle = Arc<OutputHandle>;

@@ -6,33 +6,21 @@ use std::time::{Duration, Instant};
 use crossbeam_channel::{Receiver, bounded};
 
 use super::frozen::Freeze;
-use super::{Claims, Source, Stream, WAIT};
+use super::{Claims, Source, WAIT};
+use crate::daemon::camera::{Camera, Health, Signal, Stream};
 use crate::daemon::clock::{Stop, now};
-use crate::daemon::error::guarded;
-use crate::daemon::handle::{Camera, Signal};
-use crate::daemon::health::Health;
+use crate::daemon::config::{CameraConfig, Fps};
+use crate::daemon::error::{Error, Result, guarded};
 use crate::daemon::pool::Pool;
-use crate::daemon::{CameraConfig, Error, Result};
-use crate::frame::{Colour, Frame, Layout, PixelFormat};
+use crate::daemon::wiring::Shot;
+use crate::frame::{Colour, Layout, PixelFormat};
 
 /// How often a lost input is looked for.
 const RETRY: Duration = Duration::from_millis(250);
 /// The longest interval between frames that is taken for slow video, and not for a gap.
 const SLOWEST: Duration = Duration::from_millis(600);
 /// What outputs are sized for while nothing is known of the camera.
-const USUAL: ((usize, usize), f64) = ((1280, 720), 30.0);
-
-/// A captured frame on its way.
-#[derive(Clone)]
-pub struct Shot {
-    pub frame: Arc<Frame>,
-    /// How many good frames the input gave before it.
-    pub sequence: u64,
-    /// When the capture thread had finished with it.
-    pub arrival: Duration,
-    /// The label of a picture that is not live.
-    pub badge: Option<&'static str>,
-}
+const USUAL_SIZE: (usize, usize) = (1280, 720);
 
 enum State {
     /// Being opened, or being closed after a failure.
@@ -118,9 +106,9 @@ impl Capture {
             return Ok(source.stream().clone());
         }
         let wish = self.config.wish();
-        let (width, height) = self.config.rotate.size(wish.size.unwrap_or(USUAL.0));
+        let (width, height) = self.config.rotate.size(wish.size.unwrap_or(USUAL_SIZE));
         let layout = Layout::packed(PixelFormat::Nv12, width, height)?;
-        Ok(Stream::new(layout, Colour::default(), wish.fps.unwrap_or(USUAL.1), None))
+        Ok(Stream::new(layout, Colour::default(), wish.fps.unwrap_or(Fps::USUAL), None))
     }
 
     /// Hands each frame to `deliver`, until the stop. Those who get them hold at most `held` at a time.

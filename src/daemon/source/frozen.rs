@@ -52,7 +52,7 @@ impl Freeze {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::daemon::testing::noise;
+    use crate::testing::noise;
     use crate::{Layout, PixelFormat};
 
     /// The indices of the frozen ones among 20 frames, 100 ms apart.

@@ -3,12 +3,13 @@
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use super::{Input, Source, Stream, Wish};
+use super::Source;
 use crate::Frame;
-use crate::daemon::Result;
+use crate::daemon::camera::{Counts, Stream};
 use crate::daemon::clock::{Stop, now};
-use crate::daemon::counts::Counts;
-use crate::media::{Orientation, Reader};
+use crate::daemon::config::{Input, Wish};
+use crate::daemon::error::Result;
+use crate::media::Reader;
 use crate::sim::{Options, Simulation, View};
 
 /// A longer step between a file's timestamps is taken for damage, not for a still picture.
@@ -44,7 +45,7 @@ impl Pace {
     }
 }
 
-pub struct Recording {
+pub struct Replay {
     path: PathBuf,
     reader: Reader,
     stream: Stream,
@@ -53,19 +54,16 @@ pub struct Recording {
     loops: bool,
 }
 
-impl Recording {
+impl Replay {
     pub fn open(path: &Path) -> Result<Self> {
         let reader = Reader::open(path)?;
-        if reader.video().orientation != Orientation::UPRIGHT {
-            tracing::warn!("{path:?} is tagged as turned or mirrored, but plays as it is stored");
-        }
         let loops = path != Path::new("-") && path.is_file();
         let stream = Stream { video: reader.video().clone(), badge: loops.then_some("REPLAY") };
         Ok(Self { path: path.into(), reader, pace: Pace::new(stream.fps()), stream, loops })
     }
 }
 
-impl Source for Recording {
+impl Source for Replay {
     fn stream(&self) -> &Stream {
         &self.stream
     }

@@ -30,7 +30,7 @@ mod tests {
     use proptest::prelude::*;
 
     use super::*;
-    use crate::daemon::testing::seeded;
+    use crate::testing::seeded;
 
     fn times(frames: &[(u64, u64)]) -> Vec<u128> {
         let (mut stamps, millis) = (Stamps::default(), Duration::from_millis);
@@ -53,7 +53,7 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(seeded())]
+        #![proptest_config(seeded(64))]
 
         #[test]
         fn whatever_the_stamps_times_rise_and_are_recent(steps in prop::collection::vec((0..9000_u64, 1..99_u64), 40)) {

@@ -2,58 +2,18 @@
 
 use std::time::Duration;
 
-use serde::Deserialize;
-
-use super::{Source, Stream};
-use crate::daemon::Result;
+use super::Source;
+use crate::daemon::camera::{Counts, Stream};
 use crate::daemon::clock::Stop;
-use crate::daemon::counts::Counts;
+use crate::daemon::config::Rotation;
+use crate::daemon::error::Result;
 use crate::frame::{Frame, Layout, PixelFormat, Plane};
 use crate::media::Ratio;
 
 /// Output columns that are filled together, so that the source rows behind them stay in the cache.
 const STRIP: usize = 64;
 
-/// Clockwise.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
-#[serde(try_from = "i64")]
-pub enum Rotation {
-    #[default]
-    None,
-    Right,
-    Half,
-    Left,
-}
-
-impl TryFrom<i64> for Rotation {
-    type Error = String;
-
-    fn try_from(degrees: i64) -> Result<Self, String> {
-        match degrees {
-            0 => Ok(Self::None),
-            90 => Ok(Self::Right),
-            180 => Ok(Self::Half),
-            270 | -90 => Ok(Self::Left),
-            _ => Err(format!("it is {degrees}, but must be 0, 90, 180 or 270")),
-        }
-    }
-}
-
 impl Rotation {
-    /// As [`Geometry::undo_turn`](crate::Geometry::undo_turn) takes it.
-    pub fn matrix(self) -> [i8; 4] {
-        match self {
-            Self::None => [1, 0, 0, 1],
-            Self::Right => [0, 1, -1, 0],
-            Self::Half => [-1, 0, 0, -1],
-            Self::Left => [0, -1, 1, 0],
-        }
-    }
-
-    pub fn size(self, (width, height): (usize, usize)) -> (usize, usize) {
-        if matches!(self, Self::Right | Self::Left) { (height, width) } else { (width, height) }
-    }
-
     /// On its side, 4:2:2 would be 4:4:0, which nothing takes. It becomes 4:2:0.
     fn layout(self, from: &Layout) -> crate::Result<Layout> {
         let (width, height) = self.size((from.width(), from.height()));
@@ -152,10 +112,10 @@ mod tests {
     use proptest::prelude::*;
 
     use super::*;
-    use crate::daemon::testing::{any_frame, seeded};
+    use crate::testing::{any_frame, seeded};
 
     proptest! {
-        #![proptest_config(seeded())]
+        #![proptest_config(seeded(64))]
 
         #[test]
         fn every_sample_lands_where_the_turn_takes_it(frame in any_frame(), quarters in 1..4_i64) {

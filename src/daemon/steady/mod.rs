@@ -8,18 +8,18 @@ mod tests;
 mod worker;
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::SeqCst};
+use std::sync::atomic::Ordering::SeqCst;
+use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::time::Duration;
 
 use crossbeam_channel::{Receiver, bounded};
 
 use self::worker::Worker;
-use super::handle::Camera;
-use super::health::Health;
-use super::source::Shot;
+use super::camera::{Camera, Health};
+use super::error::Result;
+use super::ring;
 use super::threads::Spawner;
-use super::wiring::{Fan, Marker};
-use super::{Result, ring};
+use super::wiring::{Fan, Marker, Shot};
 use crate::{BackendKind, Layout};
 
 const UNSTABILIZED: &str = "UNSTABILIZED";

@@ -1,9 +1,8 @@
 use super::worker::{Outcome, RETRY};
 use super::*;
 use crate::daemon::clock::Stop;
-use crate::daemon::control::Change;
+use crate::daemon::config::Picture;
 use crate::daemon::threads::Threads;
-use crate::daemon::wiring::Picture;
 use crate::{Frame, PixelFormat, Settings};
 
 fn layout() -> Layout {
@@ -43,7 +42,7 @@ fn a_failed_stabilizer_is_retried_at_once_and_then_after_a_while() {
         assert!(outcome == Outcome::Unstabilized && is_labelled(&frame));
     }
     assert!(camera.faults()[0].contains("crop is 9"));
-    camera.apply(&Change { crop: Some(0.9), ..Change::default() }).unwrap();
+    camera.state().settings.crop = 0.9;
     let retry = 40 + RETRY.as_millis() as u64;
     assert_eq!(step(&mut worker, layout(), retry - 1).0, Outcome::Unstabilized);
     assert_eq!(step(&mut worker, layout(), retry).0, Outcome::Stabilized);

@@ -7,14 +7,13 @@ use std::time::Duration;
 use crossbeam_channel::Sender;
 
 use super::{Promise, UNSTABILIZED};
+use crate::daemon::camera::{Camera, Health};
 use crate::daemon::clock::{Stop, now};
-use crate::daemon::error::guarded;
-use crate::daemon::handle::Camera;
-use crate::daemon::health::Health;
+use crate::daemon::error::{Result, guarded};
+use crate::daemon::picture::caption;
 use crate::daemon::pool::Pool;
-use crate::daemon::source::Shot;
-use crate::daemon::wiring::Fan;
-use crate::daemon::{Result, caption, ring};
+use crate::daemon::ring;
+use crate::daemon::wiring::{Fan, Shot};
 use crate::{BackendKind, Frame, Layout, Settings, Stabilizer};
 
 /// How long frames pass unstabilized before a failed CPU back end gets another try.

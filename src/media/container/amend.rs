@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use super::bytes_at;
 use super::iso::{field, find, matrix, movie, tracks, word};
-use crate::media::Orientation;
+use crate::Orientation;
 
 /// One, in the 16.16 fixed point of a track's matrix.
 const UNIT: i32 = 1 << 16;

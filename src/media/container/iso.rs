@@ -6,7 +6,7 @@ use std::ops::Range;
 use std::time::Duration;
 
 use super::bytes_at;
-use crate::media::Orientation;
+use crate::Orientation;
 
 pub(super) struct Atom {
     pub kind: [u8; 4],

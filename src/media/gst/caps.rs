@@ -7,8 +7,9 @@ use gstreamer_video::{
     VideoChromaSite, VideoColorMatrix, VideoColorRange, VideoColorimetry, VideoFormat, VideoInfo, VideoMeta,
 };
 
+use crate::Orientation;
 use crate::frame::{Colour, Frame, Layout, Matrix, PixelFormat};
-use crate::media::{Cause, ChromaSite, Video};
+use crate::media::{Cause, ChromaSite, Ratio, Video};
 
 const MATRICES: [(Matrix, VideoColorMatrix, &str); 3] = [
     (Matrix::Bt601, VideoColorMatrix::Bt601, "bt601"),
@@ -25,6 +26,36 @@ pub(super) const CHROMA_SITES: [(ChromaSite, VideoChromaSite); 3] = [
     (ChromaSite::Left, VideoChromaSite::MPEG2),
     (ChromaSite::TopLeft, VideoChromaSite::COSITED),
 ];
+
+/// Each orientation's matrix, with GStreamer's tag for it and the direction in which `videoflip` applies it.
+const ORIENTATIONS: [([i8; 4], &str, &str); 8] = [
+    ([1, 0, 0, 1], "rotate-0", "identity"),
+    ([0, 1, -1, 0], "rotate-90", "90r"),
+    ([-1, 0, 0, -1], "rotate-180", "180"),
+    ([0, -1, 1, 0], "rotate-270", "90l"),
+    ([-1, 0, 0, 1], "flip-rotate-0", "horiz"),
+    ([0, -1, -1, 0], "flip-rotate-90", "ur-ll"),
+    ([1, 0, 0, -1], "flip-rotate-180", "vert"),
+    ([0, 1, 1, 0], "flip-rotate-270", "ul-lr"),
+];
+
+pub(super) fn orientation_of(tag: &str) -> Option<Orientation> {
+    Orientation::from_matrix(ORIENTATIONS.iter().find(|names| names.1 == tag)?.0)
+}
+
+pub(super) fn direction(turn: Orientation) -> &'static str {
+    ORIENTATIONS.iter().find(|names| names.0 == turn.matrix()).map_or("identity", |names| names.2)
+}
+
+/// `None` where GStreamer says that it doesn't know.
+pub fn ratio(fraction: gst::Fraction) -> Option<Ratio> {
+    Ratio::new(fraction.numer(), fraction.denom())
+}
+
+/// Whether the frames are in the memory of a Jetson's decoder, which only `nvvidconv` can read.
+pub fn is_nvmm(caps: &gst::CapsRef) -> bool {
+    caps.features(0).is_some_and(|features| features.contains("memory:NVMM"))
+}
 
 pub(super) fn video_format(format: PixelFormat) -> VideoFormat {
     match format {

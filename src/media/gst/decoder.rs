@@ -8,16 +8,17 @@ use gstreamer::prelude::*;
 use gstreamer_app::AppSink;
 use gstreamer_video::{VideoBufferFlags, VideoColorimetry, VideoFieldOrder, VideoInfo, VideoInterlaceMode};
 
-use super::caps::{CHROMA_SITES, colour_of, video_format, view_of};
+use super::caps::{CHROMA_SITES, colour_of, direction, is_nvmm, orientation_of, ratio, video_format, view_of};
 use super::input::Track;
 use super::{
     Counter, Input, Pipeline, add_chain, element, factories, field, is_h26x, layout_of, media_type, on_new_pad, pad,
     running_time,
 };
+use crate::Orientation;
 use crate::frame::{FrameMut, Layout, PixelFormat};
 use crate::media::container::iso;
 use crate::media::interlace::Scan;
-use crate::media::{Cause, Orientation, Ratio, Video};
+use crate::media::{Cause, Ratio, Video};
 
 /// How often a wait for a frame looks for an error.
 const PATIENCE: gst::ClockTime = gst::ClockTime::from_mseconds(50);
@@ -47,7 +48,7 @@ impl Decoder {
         if let (Some(width), Some(height)) = (field::<i32>(&track.caps, "width"), field::<i32>(&track.caps, "height")) {
             Layout::packed(PixelFormat::Grey, width as usize, height as usize)?;
         }
-        let tag = track.tags.get::<gst::tags::ImageOrientation>().and_then(|tag| Orientation::from_tag(tag.get()));
+        let tag = track.tags.get::<gst::tags::ImageOrientation>().and_then(|tag| orientation_of(tag.get()));
         let stored = iso::orientation(input.file())?.or(tag).unwrap_or_default();
         let (turn, orientation) = if upright { (stored, Orientation::UPRIGHT) } else { (Orientation::UPRIGHT, stored) };
 
@@ -73,7 +74,6 @@ impl Decoder {
         let caps = first.caps().ok_or_else(|| Cause::new("the decoder does not describe its frames"))?;
         let info = VideoInfo::from_caps(caps)?;
         let layout = layout_of(&info)?;
-        let ratio = |fraction: gst::Fraction| Ratio::new(fraction.numer(), fraction.denom());
         let rate = frame_rate(ratio(info.fps()), &track.times).unwrap_or(Ratio::USUAL_RATE);
         let mut video = Video::new(Layout::packed(layout.format(), layout.width(), layout.height())?, rate);
         video.frames = input.duration.map(|duration| (duration.as_secs_f64() * rate.to_f64()).round() as u64);
@@ -177,8 +177,7 @@ fn converters(caps: &gst::Caps, turn: Orientation) -> Result<Vec<gst::Element>, 
     let raw = |format| gst::Caps::builder("video/x-raw").field("format", video_format(format).to_str());
 
     let mut chain = Vec::new();
-    // A Jetson's decoders leave their frames in memory that only its own converter can read.
-    if caps.features(0).is_some_and(|features| features.contains("memory:NVMM")) {
+    if is_nvmm(caps) {
         chain.extend([element("nvvidconv", &[])?, filter(raw(PixelFormat::I420).build())?]);
     }
     let mut same = raw(format).field("width", info.width() as i32).field("height", info.height() as i32).build();
@@ -190,7 +189,7 @@ fn converters(caps: &gst::Caps, turn: Orientation) -> Result<Vec<gst::Element>, 
     }
     chain.extend([element("videoconvert", &[])?, element("videoscale", &[])?, filter(same)?]);
     if turn != Orientation::UPRIGHT {
-        let flip = element("videoflip", &[("video-direction", turn.direction())])?;
+        let flip = element("videoflip", &[("video-direction", direction(turn))])?;
         // Not every version turns every format.
         chain.extend([
             element("videoconvert", &[])?,
@@ -235,7 +234,7 @@ fn frame_rate(stated: Option<Ratio>, times: &[i64]) -> Option<Ratio> {
         |rate: &Ratio| [1e9, 5e8].iter().any(|nanos| (rate.to_f64() * period as f64 / nanos - 1.0).abs() < 0.05);
     stated.filter(|rate| !even || agrees(rate)).or_else(|| {
         let rate = gstreamer_video::guess_framerate(gst::ClockTime::from_nseconds(period as u64));
-        rate.map_or(Ratio::new((1e12 / period as f64) as i32, 1000), |rate| Ratio::new(rate.numer(), rate.denom()))
+        rate.map_or(Ratio::new((1e12 / period as f64) as i32, 1000), ratio)
     })
 }
 

@@ -3,7 +3,6 @@
 use std::fs::File;
 use std::os::fd::AsRawFd;
 use std::sync::Arc;
-
 use std::time::Duration;
 
 use crossbeam_channel::{Receiver, bounded, select};

@@ -10,14 +10,13 @@ mod survey;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
+pub use caps::{caps_of, colour_of, info_of, is_nvmm, layout_of, ratio, view_of};
 use crossbeam_channel::{Receiver, unbounded};
-use gstreamer::prelude::*;
-use gstreamer::{self as gst, glib};
-
-pub use caps::{caps_of, colour_of, info_of, layout_of, view_of};
 pub(super) use decoder::Decoder;
 pub(crate) use decoder::scan;
 pub(super) use encoder::Encoder;
+use gstreamer::prelude::*;
+use gstreamer::{self as gst, glib};
 pub(super) use input::Input;
 
 use super::Cause;

@@ -1,11 +1,12 @@
 //! Finds out what tracks a container has, by demuxing until each has shown its first packets.
 
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 
 use crossbeam_channel::{Sender, bounded, select};
 use gstreamer as gst;
 use gstreamer::prelude::*;
 use gstreamer::{PadProbeReturn, PadProbeType};
+use parking_lot::Mutex;
 
 use super::input::{Track, parser};
 use super::{Pipeline, add_chain, element, on_new_pad, pad, time_on};
@@ -36,7 +37,7 @@ pub fn survey(pipeline: &Pipeline, demuxer: &gst::Element) -> Result<Vec<Track>,
     demuxer.connect_no_more_pads({
         let survey = survey.clone();
         move |_| {
-            let mut survey = lock(&survey);
+            let mut survey = survey.lock();
             survey.complete = true;
             survey.tell_if_done();
         }
@@ -50,7 +51,7 @@ pub fn survey(pipeline: &Pipeline, demuxer: &gst::Element) -> Result<Vec<Track>,
         recv(finished) -> _ => {}
         recv(pipeline.ended) -> end => end.unwrap_or(Ok(()))?,
     }
-    let tracks = &lock(&survey).tracks;
+    let tracks = &survey.lock().tracks;
     for entry in tracks.iter().filter(|entry| entry.empty && entry.track.is_audio()) {
         tracing::warn!("the track {} is left out: it has nothing to play", entry.track.pad);
     }
@@ -65,10 +66,6 @@ impl Survey {
     }
 }
 
-fn lock(survey: &Mutex<Survey>) -> MutexGuard<'_, Survey> {
-    survey.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
 fn watch(survey: &Arc<Mutex<Survey>>, bin: &gst::Bin, source: &gst::Pad) -> Result<(), Cause> {
     let caps = source.current_caps().unwrap_or_else(|| source.query_caps(None));
     let sink = element("fakesink", &[("sync", "false"), ("async", "false")])?;
@@ -79,14 +76,14 @@ fn watch(survey: &Arc<Mutex<Survey>>, bin: &gst::Bin, source: &gst::Pad) -> Resu
     // A subtitle may be an hour in coming, and is only to be named.
     let empty = track.is_video() || track.is_audio();
     let index = {
-        let tracks = &mut lock(survey).tracks;
+        let tracks = &mut survey.lock().tracks;
         tracks.push(Entry { track, wanted: if empty { PACKETS } else { 0 }, empty });
         tracks.len() - 1
     };
     let note = |note: fn(&mut Entry, &gst::Pad, &gst::PadProbeInfo)| {
         let survey = survey.clone();
         move |pad: &gst::Pad, info: &mut gst::PadProbeInfo| {
-            let mut survey = lock(&survey);
+            let mut survey = survey.lock();
             if survey.tracks[index].wanted > 0 {
                 note(&mut survey.tracks[index], pad, info);
                 survey.tell_if_done();

@@ -4,16 +4,15 @@ mod land;
 mod movers;
 mod town;
 
+pub use movers::Subject;
 use nalgebra::Vector3;
+pub use town::BLOCK;
 
 use super::Scene;
 use super::camera::{Eye, Shot};
 use super::paint::Paint;
 use super::random::Dice;
 use super::solid::{Motion, Placement, Shape, Solid, Vec3};
-
-pub use movers::Subject;
-pub use town::BLOCK;
 
 pub struct World {
     pub scene: Scene,

@@ -2,6 +2,7 @@
 
 use crate::Result;
 use crate::backend::Pixels;
+use crate::backend::taps::catmull_rom;
 use crate::frame::{FrameMut, FrameRef};
 use crate::mesh::{OutputPoint, Warp};
 use crate::models::{WORKING_HEIGHT, WORKING_WIDTH};
@@ -17,15 +18,6 @@ fn cover(index: usize, working: usize, source: usize) -> impl Iterator<Item = (u
         let share = (to.min(x as f64 + 1.0) - from.max(x as f64)) / (2.0 * half);
         (x.clamp(0, source as isize - 1) as usize, share as f32)
     })
-}
-
-/// Catmull-Rom taps around `position`, clamped to the plane.
-fn taps(position: f64, size: usize) -> [(usize, f64); 4] {
-    let x = position * size as f64 - 0.5;
-    let t = x - x.floor();
-    let weights =
-        [((2.0 - t) * t - 1.0) * t, (3.0 * t - 5.0) * t * t + 2.0, ((4.0 - 3.0 * t) * t + 1.0) * t, (t - 1.0) * t * t];
-    std::array::from_fn(|i| ((x.floor() + i as f64 - 1.0).clamp(0.0, size as f64 - 1.0) as usize, weights[i] / 2.0))
 }
 
 impl Pixels for PlainPixels {
@@ -53,7 +45,7 @@ impl Pixels for PlainPixels {
                 for (x, pixel) in row.chunks_mut(plane.channels).enumerate() {
                     let point = [(x as f64 + 0.5) / plane.width as f64, (y as f64 + 0.5) / plane.height as f64];
                     let [u, v] = warp.to_sensor(OutputPoint(point)).0;
-                    let (across, down) = (taps(u, plane.width), taps(v, plane.height));
+                    let (across, down) = (catmull_rom(u, plane.width), catmull_rom(v, plane.height));
                     for (channel, sample) in pixel.iter_mut().enumerate() {
                         let at =
                             |x: usize, y: usize| f64::from(source[y * plane.stride + x * plane.channels + channel]);

@@ -2,7 +2,6 @@ use std::time::Duration;
 
 use fearless_simd::Level;
 use proptest::prelude::*;
-use proptest::test_runner::RngSeed;
 use rand::{RngExt, SeedableRng};
 use rand_pcg::Pcg32;
 
@@ -80,12 +79,7 @@ fn layouts(longest: usize) -> impl Strategy<Value = Layout> {
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig {
-        cases: 96,
-        rng_seed: RngSeed::Fixed(1),
-        failure_persistence: None,
-        ..ProptestConfig::default()
-    })]
+    #![proptest_config(crate::testing::seeded(96))]
 
     #[test]
     fn the_warp_matches_its_twin(

@@ -10,8 +10,7 @@ use hyper::header::{AUTHORIZATION, HOST, HeaderMap, ORIGIN};
 use hyper::http::uri::Authority;
 use sha2::{Digest, Sha256};
 
-use crate::daemon::Access;
-use crate::daemon::control::{HostName, HttpConfig};
+use crate::daemon::config::{Access, HostName, HttpConfig};
 
 #[derive(Debug, PartialEq, Eq)]
 pub enum Refusal {

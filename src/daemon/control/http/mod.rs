@@ -25,10 +25,11 @@ use tokio::time::{Instant, sleep, timeout_at};
 
 use self::gate::Gate;
 use self::rate::Rates;
-use super::{HttpConfig, Served};
-use crate::daemon::health::Health;
+use super::Served;
+use crate::daemon::camera::Health;
+use crate::daemon::config::{Access, HttpConfig};
+use crate::daemon::error::{Error, Result};
 use crate::daemon::threads::Spawner;
-use crate::daemon::{Access, Error, Result};
 
 const MAX_CONNECTIONS: usize = 128;
 const MAX_CONNECTIONS_OF_ONE_ADDRESS: usize = 32;
@@ -63,7 +64,7 @@ impl Listener {
     }
 
     /// There must be a camera.
-    pub(in crate::daemon) fn serve(self, cameras: Vec<Served>, spawner: &Spawner) -> Result<Server> {
+    pub fn serve(self, cameras: Vec<Served>, spawner: &Spawner) -> Result<Server> {
         let (Self { address, socket, runtime, gate }, (running, stopped)) = (self, oneshot::channel());
         let health = Health::new(&cameras[0].camera, "HTTP");
         spawner.spawn("http", move |_| {

@@ -1,17 +1,18 @@
 //! Hands one encoder's pictures to many viewers, so that a slow one loses only its own. A viewer is the pipeline of an
 //! RTSP client, an RTP peer, a server or a recording.
 
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use gst::glib::WeakRef;
 use gst::prelude::*;
 use gstreamer as gst;
 use gstreamer_app::{AppSrc, AppSrcCallbacks};
+use parking_lot::{Mutex, MutexGuard};
 
 use super::encoder::Encoded;
-use crate::daemon::counts::OutputCounts;
-use crate::daemon::output::Codec;
+use crate::daemon::camera::OutputCounts;
+use crate::daemon::config::Codec;
 
 pub struct Audience {
     pub codec: Codec,
@@ -96,7 +97,7 @@ impl Audience {
     }
 
     fn viewers(&self) -> MutexGuard<'_, Vec<Viewer>> {
-        let mut viewers = self.viewers.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut viewers = self.viewers.lock();
         viewers.retain(|viewer| viewer.queue.upgrade().is_some());
         viewers
     }

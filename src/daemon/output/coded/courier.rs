@@ -9,10 +9,9 @@ use gstreamer as gst;
 use gstreamer_app::{AppSink, AppSrc};
 
 use super::audience::Audience;
+use crate::daemon::camera::{Health, OutputHandle};
 use crate::daemon::clock::{Stop, now};
 use crate::daemon::error::guarded;
-use crate::daemon::health::Health;
-use crate::daemon::output::OutputHandle;
 use crate::media::Cause;
 use crate::media::gst::Pipeline;
 

@@ -11,7 +11,7 @@ use gstreamer_app::{AppSink, AppSinkCallbacks, AppSrc};
 use gstreamer_video::UpstreamForceKeyUnitEvent;
 
 use super::plan::{KEYFRAME_INTERVAL, Plan};
-use crate::daemon::output::convert::Converter;
+use crate::daemon::picture::Converter;
 use crate::frame::{Colour, Frame, Layout, PixelFormat};
 use crate::media::gst::{Pipeline, caps_of, info_of, layout_of};
 use crate::media::{Cause, Video};
@@ -174,9 +174,9 @@ impl<T> AsRef<[u8]> for Loan<T> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::daemon::output::Codec;
-    use crate::daemon::testing::noise;
+    use crate::daemon::config::Codec;
     use crate::media::Ratio;
+    use crate::testing::noise;
 
     const CODECS: [Codec; 2] = [Codec::H264, Codec::H265];
 

@@ -27,10 +27,11 @@ use self::rtp::Rtp;
 use self::rtsp::Server;
 use self::stage::Stage;
 use super::feed::Feed;
-use super::{Codec, Coding, OutputHandle, Outputs, Target, scale};
-use crate::daemon::health::Health;
+use crate::daemon::camera::{Health, OutputHandle, Target};
+use crate::daemon::config::{Codec, Coding, Fps, Outputs};
+use crate::daemon::error::{Error, Result};
+use crate::daemon::picture::fit;
 use crate::daemon::wiring::Wiring;
-use crate::daemon::{Error, Result};
 use crate::media::gst::init;
 use crate::media::{Ratio, Video};
 use crate::{Layout, PixelFormat};
@@ -96,7 +97,7 @@ fn encode(
     let room = if camera.layout.is_portrait() { (RADIO_SIZE.1, RADIO_SIZE.0) } else { RADIO_SIZE };
     let size = match coding.size {
         Some(size) => size.0,
-        None if target.is_stream() && (whole.0 > room.0 || whole.1 > room.1) => scale::fit(whole, room),
+        None if target.is_stream() && (whole.0 > room.0 || whole.1 > room.1) => fit(whole, room),
         None => whole,
     };
     let video = Video { layout: Layout::packed(camera.layout.format(), size.0, size.1)?, ..camera.clone() };
@@ -109,7 +110,7 @@ fn encode(
     let audience = Arc::new(Audience::new(coding.codec, (backlog as u32).max(3), tap.counts.clone()));
     // A recording has nothing to show before the camera has, so it can wait for the camera's true size.
     let size = (target.is_stream() || coding.size.is_some()).then_some(size);
-    let handle = OutputHandle::register(&tap, target, coding.picture, size, Some(coding));
+    let handle = OutputHandle::register(&tap.camera, &tap.counts, target, coding.picture, size, Some(coding));
     let health = Health::new(wiring.camera, format!("the {} output", tap.counts.name));
     connect(wiring, Post { audience: audience.clone(), handle: handle.clone(), health })?;
 
@@ -125,6 +126,6 @@ fn carry(courier: impl Courier) -> impl FnOnce(&Wiring, Post) -> Result<()> {
 
 /// The name of the element that outputs would use. It has encoded a test frame.
 pub fn working_encoder(codec: Codec) -> Result<&'static str> {
-    let video = Video::new(Layout::packed(PixelFormat::Nv12, 640, 360)?, Ratio::new(30, 1).unwrap_or(Ratio::ONE));
+    let video = Video::new(Layout::packed(PixelFormat::Nv12, 640, 360)?, Ratio::near(Fps::USUAL));
     Plan::choose(codec, video).map(|plan| plan.name()).map_err(Error::Encoder)
 }

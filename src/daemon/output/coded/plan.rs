@@ -7,8 +7,8 @@ use gst::prelude::*;
 use gstreamer as gst;
 
 use super::encoder::Encoder;
-use crate::daemon::caption;
-use crate::daemon::output::Codec;
+use crate::daemon::config::{Codec, Fps};
+use crate::daemon::picture::caption;
 use crate::media::gst::{element, init};
 use crate::media::{Cause, Ratio, Video};
 
@@ -44,8 +44,8 @@ impl Plan {
     pub fn choose(codec: Codec, mut video: Video) -> Result<Self, Cause> {
         init()?;
         // Files with uneven times may name any rate, which would starve or flood each frame of bits.
-        if !(1.0..=240.0).contains(&video.rate.to_f64()) {
-            video.rate = Ratio::new(30, 1).unwrap_or(Ratio::ONE);
+        if !Fps::RANGE.contains(&video.rate.to_f64()) {
+            video.rate = Ratio::near(Fps::USUAL);
         }
         let hardware = Self { codec, is_hardware: true, video };
         let software = Self { is_hardware: false, ..hardware.clone() };

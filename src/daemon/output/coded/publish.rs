@@ -12,9 +12,8 @@ use gstreamer as gst;
 
 use super::courier::{Courier, POLL, Post};
 use super::socket;
-use crate::daemon::Credentials;
 use crate::daemon::clock::{Stop, now};
-use crate::daemon::output::config::SecretUrl;
+use crate::daemon::config::{Credentials, SecretUrl};
 use crate::media::Cause;
 use crate::media::gst::element;
 

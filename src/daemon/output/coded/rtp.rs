@@ -9,7 +9,7 @@ use gstreamer as gst;
 use super::courier::{Courier, Post, packets_of};
 use super::socket;
 use crate::daemon::clock::{Stop, now};
-use crate::daemon::output::config::Peer;
+use crate::daemon::config::Peer;
 use crate::media::Cause;
 
 /// The rest after a failure, short enough for the picture to return with the link.

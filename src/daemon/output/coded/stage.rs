@@ -8,9 +8,9 @@ use super::audience::Audience;
 use super::encoder::Encoder;
 use super::plan::Plan;
 use crate::Frame;
-use crate::daemon::output::Handle;
+use crate::daemon::camera::OutputHandle;
+use crate::daemon::error::{Error, Result};
 use crate::daemon::output::feed::Output;
-use crate::daemon::{Error, Result};
 use crate::media::{Cause, Ratio};
 
 /// The time over which the frame rate is measured.
@@ -19,7 +19,7 @@ const WINDOW: Duration = Duration::from_secs(2);
 pub struct Stage {
     plan: Plan,
     audience: Arc<Audience>,
-    handle: Handle,
+    handle: Arc<OutputHandle>,
     /// `None` until the first viewer comes, and after a failure.
     encoder: Option<Encoder>,
     has_failed: bool,
@@ -28,7 +28,7 @@ pub struct Stage {
 }
 
 impl Stage {
-    pub fn new(plan: Plan, audience: Arc<Audience>, handle: Handle) -> Self {
+    pub fn new(plan: Plan, audience: Arc<Audience>, handle: Arc<OutputHandle>) -> Self {
         Self { plan, audience, handle, encoder: None, has_failed: false, window: (Duration::ZERO, 0) }
     }
 

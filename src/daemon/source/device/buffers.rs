@@ -1,9 +1,13 @@
 //! A camera's memory-mapped buffers, and their way to and from the driver.
 
 use std::io;
+use std::os::fd::AsFd;
 use std::time::Duration;
 
-use crate::daemon::v4l2::{CAPTURE_PLANES, Mapping, Node, sys};
+use memmap2::MmapMut;
+use nix::poll::{PollFd, PollFlags, poll};
+
+use crate::daemon::v4l2::{CAPTURE_PLANES, Node, sys};
 
 const MMAP: u32 = sys::v4l2_memory_V4L2_MEMORY_MMAP;
 /// Enough for the driver to go on while we copy. They add no latency, since only the newest is read.
@@ -25,7 +29,7 @@ pub struct Filled<'a> {
 /// A running capture. Closing the node stops it and frees the buffers, even if the camera has gone.
 pub struct Buffers {
     /// The parts of each buffer.
-    mappings: Vec<Vec<Mapping>>,
+    mappings: Vec<Vec<MmapMut>>,
     pub node: Node,
 }
 
@@ -44,13 +48,13 @@ impl Buffers {
 
     /// Waits for a frame and lets `read` see the newest. `None` if the wait ran out.
     pub fn newest<T>(&mut self, wait: Duration, read: impl FnOnce(Filled) -> T) -> io::Result<Option<T>> {
-        let mut poll = libc::pollfd { fd: self.node.fd(), events: libc::POLLIN, revents: 0 };
-        // SAFETY: `poll` is one valid entry. A failure, which can only be a signal, counts as a wait that ran out.
-        if unsafe { libc::poll(&mut poll, 1, wait.as_millis() as i32) } <= 0 {
+        let mut node = [PollFd::new(self.node.file.as_fd(), PollFlags::POLLIN)];
+        // A failure, which can only be a signal, counts as a wait that ran out.
+        if poll(&mut node, wait.as_millis() as u16).unwrap_or(0) == 0 {
             return Ok(None);
         }
         let Some(mut newest) = self.dequeue()? else {
-            let failed = poll.revents & !libc::POLLIN != 0;
+            let failed = node[0].revents() != Some(PollFlags::POLLIN);
             return if failed { Err(io::Error::other("the driver stopped streaming")) } else { Ok(None) };
         };
         let mut skipped = 0;
@@ -64,8 +68,8 @@ impl Buffers {
         let mappings = mappings.ok_or_else(|| io::Error::other("the driver returned a buffer that doesn't exist"))?;
         let mut used = [&[][..]; MAX_PARTS];
         for ((used, mapping), part) in used.iter_mut().zip(mappings).zip(parts) {
-            let end = mapping.bytes().len().min(part.bytesused as usize);
-            *used = mapping.bytes().get(part.data_offset as usize..end).unwrap_or_default();
+            let end = mapping.len().min(part.bytesused as usize);
+            *used = mapping.get(part.data_offset as usize..end).unwrap_or_default();
         }
         let micros = buffer.timestamp.tv_sec.saturating_mul(1_000_000).saturating_add(buffer.timestamp.tv_usec);
         let result = read(Filled {
@@ -79,10 +83,10 @@ impl Buffers {
         Ok(Some(result))
     }
 
-    fn map(&self, index: u32) -> io::Result<Vec<Mapping>> {
+    fn map(&self, index: u32) -> io::Result<Vec<MmapMut>> {
         let parts = self.ask(index, |fill| self.node.query_buffer(fill))?.parts.into_iter();
         // SAFETY: `mem_offset` is the member that MMAP buffers use.
-        let map = |part: sys::v4l2_plane| Mapping::new(&self.node, unsafe { part.m.mem_offset }, part.length as usize);
+        let map = |part: sys::v4l2_plane| self.node.map(unsafe { part.m.mem_offset }, part.length as usize);
         parts.take_while(|part| part.length > 0).map(map).collect()
     }
 

@@ -2,7 +2,7 @@
 
 use std::io;
 
-use crate::daemon::config::values::{Control, Controls};
+use crate::daemon::config::{Control, Controls};
 use crate::daemon::v4l2::{MAX_ENTRIES, Node, sys, text};
 
 const INTEGER: u32 = sys::v4l2_ctrl_type_V4L2_CTRL_TYPE_INTEGER;

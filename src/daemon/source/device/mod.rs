@@ -16,17 +16,17 @@ use std::path::{Path, PathBuf};
 use self::buffers::Buffers;
 use self::controls::Knob;
 use self::fields::Fields;
-pub use self::modes::Fourcc;
 use self::modes::Mode;
-pub use self::place::{Claims, Place};
+pub use self::place::Claims;
 use self::unpack::Unpacker;
 use super::stamps::Stamps;
-use super::{Input, Source, Stream, WAIT, Wish};
+use super::{Source, WAIT};
 use crate::Frame;
+use crate::daemon::camera::{Counts, Stream};
 use crate::daemon::clock::{Stop, now};
-use crate::daemon::counts::Counts;
+use crate::daemon::config::{CameraConfig, FORMATS, Fourcc, Fps, Input, Place, Wish};
+use crate::daemon::error::{Error, Result};
 use crate::daemon::v4l2::{self, Format, Node, sys};
-use crate::daemon::{CameraConfig, Error, Result};
 
 /// Tegra's capture hardware needs rows in multiples of this, but its driver doesn't see to it.
 const TEGRA_ROW_BYTES: usize = 64;
@@ -44,7 +44,7 @@ impl Device {
     /// Of a device with several nodes, takes the first that can do what is asked.
     pub fn open(place: &Place, config: &CameraConfig, claims: &Claims) -> Result<Self> {
         let mut refusal = None;
-        for path in place.find(claims).map_err(|error| failure(&config.input, &error))? {
+        for path in place::find(place, claims).map_err(|error| failure(&config.input, &error))? {
             match Self::start(&path, config).map_err(|error| failure(&config.input, &error)) {
                 Err(error @ Error::Input { passing: false, .. }) => refusal = refusal.or(Some(error)),
                 outcome => return outcome,
@@ -64,7 +64,7 @@ impl Device {
 
         let mode = choose(&node, wish)?;
         let format = set_format(&node, &mode, &knobs)?;
-        let (given, rate) = (v4l2::picture(&format.pixels), mode.fps.or(wish.fps).unwrap_or(modes::USUAL_FPS));
+        let (given, rate) = (v4l2::picture(&format.pixels), mode.fps.or(wish.fps).unwrap_or(Fps::USUAL));
         let fps = node.set_rate(node.capture_type(), rate).or_else(|| node.capture_rate()).unwrap_or(rate);
         let unpacker = Unpacker::new(&format).map_err(io::Error::other)?;
         // A driver may answer with something else, which will do unless the user was specific.
@@ -109,7 +109,7 @@ fn choose(node: &Node, wish: Wish) -> io::Result<Mode> {
 fn offer(node: &Node, wish: Wish) -> io::Result<String> {
     let modes = modes::list(node, wish);
     if modes.is_empty() {
-        let (has, known) = (modes::names(modes::formats(node)), modes::names(unpack::FORMATS.map(|(code, ..)| code)));
+        let (has, known) = (Fourcc::names(modes::formats(node)), Fourcc::names(FORMATS.map(|(code, ..)| code)));
         let advice = "a Jetson's Bayer sensor is read as csi:0";
         return Err(io::Error::other(format!("its formats are [{has}], but must include one of [{known}]; {advice}")));
     }

@@ -2,20 +2,13 @@
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
-use std::fmt;
-use std::str::FromStr;
 
-use serde::Deserialize;
-
-use super::unpack::FORMATS;
-use crate::daemon::config::values::from_text;
-use crate::daemon::source::Wish;
+use crate::daemon::config::{FORMATS, Fourcc, Fps, Wish};
 use crate::daemon::v4l2::{self, MAX_ENTRIES, Node, sys};
 use crate::frame::{MAX_SIDE, MIN_SIDE};
 
 /// The most that is chosen unasked.
 const USUAL_SIZE: (usize, usize) = (1920, 1080);
-pub const USUAL_FPS: f64 = 30.0;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Mode {
@@ -44,7 +37,7 @@ pub fn list(node: &Node, wish: Wish) -> Vec<Mode> {
         .filter(|fourcc| rank(fourcc).is_some() && wish.format.is_none_or(|format| format.0 == *fourcc))
     {
         for size in sizes(node, fourcc, wish.size.unwrap_or(USUAL_SIZE)) {
-            let rates = rates(node, fourcc, size, wish.fps.unwrap_or(USUAL_FPS));
+            let rates = rates(node, fourcc, size, wish.fps.unwrap_or(Fps::USUAL));
             modes.extend(rates.iter().map(|&fps| Mode { fourcc, size, fps: Some(fps) }));
             modes.extend(rates.is_empty().then_some(Mode { fourcc, size, fps: None }));
         }
@@ -94,36 +87,6 @@ fn rates(node: &Node, fourcc: [u8; 4], (width, height): (usize, usize), wanted: 
     (0..MAX_ENTRIES).map_while(rate).collect()
 }
 
-/// A pixel format that we can read, by its V4L2 code or its usual name.
-#[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
-#[serde(try_from = "String")]
-pub struct Fourcc([u8; 4]);
-from_text!(Fourcc);
-
-impl FromStr for Fourcc {
-    type Err = String;
-
-    fn from_str(text: &str) -> Result<Self, String> {
-        let text = text.trim().to_ascii_uppercase();
-        let others =
-            [("I420", "YU12"), ("MJPEG", "MJPG"), ("RGB", "RGB3"), ("BGR", "BGR3"), ("GRAY", "GREY"), ("YUY2", "YUYV")];
-        let code = others.iter().find(|(name, _)| *name == text).map_or(&*text, |(_, code)| code);
-        let known = FORMATS.into_iter().map(|(fourcc, ..)| fourcc);
-        let found = known.clone().find(|fourcc| fourcc.trim_ascii() == code.as_bytes());
-        found.map(Self).ok_or_else(|| format!("it must be one of {}", names(known)))
-    }
-}
-
-impl fmt::Display for Fourcc {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.0.trim_ascii().escape_ascii().fmt(f)
-    }
-}
-
-pub fn names(formats: impl IntoIterator<Item = [u8; 4]>) -> String {
-    formats.into_iter().map(|fourcc| Fourcc(fourcc).to_string()).collect::<Vec<_>>().join(", ")
-}
-
 fn rank(fourcc: &[u8; 4]) -> Option<usize> {
     FORMATS.iter().position(|(known, ..)| known == fourcc)
 }
@@ -135,7 +98,7 @@ pub fn choose(modes: &[Mode], wish: Wish) -> Option<Mode> {
         wish.size.is_none_or(|size| size == mode.size) && wish.fps.zip(mode.fps).is_none_or(|(a, b)| same_rate(a, b))
     };
     let merit = |mode: &&Mode| {
-        let ((width, height), wanted) = (mode.size, wish.fps.unwrap_or(USUAL_FPS).round() as u64);
+        let ((width, height), wanted) = (mode.size, wish.fps.unwrap_or(Fps::USUAL).round() as u64);
         let oversize = width.max(height) > USUAL_SIZE.0 || width.min(height) > USUAL_SIZE.1;
         let (area, fps) = (width * height, mode.fps.map_or(wanted, |fps| fps.round() as u64));
         let excess = if oversize { area } else { 0 };
@@ -150,7 +113,11 @@ pub fn summary(modes: &[Mode]) -> String {
     for modes in modes.chunk_by(|a, b| a.fourcc == b.fourcc) {
         groups.entry(sizes_and_rates(modes)).or_default().push(modes[0].fourcc);
     }
-    groups.into_iter().map(|(sizes, formats)| format!("{}: {sizes}", names(formats))).collect::<Vec<_>>().join(" / ")
+    groups
+        .into_iter()
+        .map(|(sizes, formats)| format!("{}: {sizes}", Fourcc::names(formats)))
+        .collect::<Vec<_>>()
+        .join(" / ")
 }
 
 fn sizes_and_rates(modes: &[Mode]) -> String {

@@ -3,18 +3,13 @@
 use std::collections::HashMap;
 use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+
+use crate::daemon::config::Place;
 
 const CLASS: &str = "/sys/class/video4linux";
-
-#[derive(Clone, Debug, PartialEq)]
-pub enum Place {
-    Path(PathBuf),
-    /// A USB device's serial number.
-    Serial(String),
-    /// A USB port as the kernel names it: the bus, and the port of each hub.
-    Port(String),
-}
 
 /// A video node, as sysfs describes it.
 #[derive(Clone, Debug, PartialEq)]
@@ -59,38 +54,31 @@ fn list_in(class: &Path) -> Vec<Listed> {
     nodes
 }
 
-impl Place {
-    pub fn port(text: &str) -> Option<Self> {
-        let (bus, ports) = text.split_once('-')?;
-        ports.split('.').chain([bus]).all(|number| number.parse::<u8>().is_ok()).then(|| Self::Port(text.into()))
-    }
+/// The nodes to try, of which there is at least one.
+pub fn find(place: &Place, claims: &Claims) -> io::Result<Vec<PathBuf>> {
+    find_among(place, &list(), claims)
+}
 
-    /// The nodes to try, of which there is at least one.
-    pub fn find(&self, claims: &Claims) -> io::Result<Vec<PathBuf>> {
-        self.find_among(&list(), claims)
+fn find_among(place: &Place, nodes: &[Listed], claims: &Claims) -> io::Result<Vec<PathBuf>> {
+    let found: Vec<_> = match place {
+        Place::Path(path) => return follow(path, nodes, claims).map(|path| vec![path]),
+        Place::Serial(serial) => nodes.iter().filter(|node| node.serial.as_ref() == Some(serial)).collect(),
+        Place::Port(port) => nodes.iter().filter(|node| node.port.as_ref() == Some(port)).collect(),
+    };
+    let Some(first) = found.first() else {
+        let message = format!("no such camera is plugged in; USB has [{}]", on_usb(nodes.iter()));
+        return Err(io::Error::new(ErrorKind::NotFound, message));
+    };
+    if found.iter().any(|node| node.port != first.port) {
+        let cameras = on_usb(found.into_iter());
+        return Err(io::Error::other(format!("several cameras have this serial number; name a port: [{cameras}]")));
     }
-
-    fn find_among(&self, nodes: &[Listed], claims: &Claims) -> io::Result<Vec<PathBuf>> {
-        let found: Vec<_> = match self {
-            Self::Path(path) => return follow(path, nodes, claims).map(|path| vec![path]),
-            Self::Serial(serial) => nodes.iter().filter(|node| node.serial.as_ref() == Some(serial)).collect(),
-            Self::Port(port) => nodes.iter().filter(|node| node.port.as_ref() == Some(port)).collect(),
-        };
-        let Some(first) = found.first() else {
-            let message = format!("no such camera is plugged in; USB has [{}]", on_usb(nodes.iter()));
-            return Err(io::Error::new(ErrorKind::NotFound, message));
-        };
-        if found.iter().any(|node| node.port != first.port) {
-            let cameras = on_usb(found.into_iter());
-            return Err(io::Error::other(format!("several cameras have this serial number; name a port: [{cameras}]")));
-        }
-        Ok(found.iter().map(|node| node.path.clone()).collect())
-    }
+    Ok(found.iter().map(|node| node.path.clone()).collect())
 }
 
 /// Where the camera that `path` first named is now. If it is nowhere, whichever unclaimed camera has the path.
 fn follow(path: &Path, nodes: &[Listed], claims: &Claims) -> io::Result<PathBuf> {
-    let mut claims = claims.0.lock().unwrap_or_else(PoisonError::into_inner);
+    let mut claims = claims.0.lock();
     let own = nodes.iter().filter(|node| claims.get(path) == Some(&node.identity));
     if let Some(node) = own.min_by_key(|node| node.path != path) {
         return Ok(node.path.clone());
@@ -144,7 +132,7 @@ mod tests {
     }
 
     fn first(place: &Place, nodes: &[Listed], claims: &Claims) -> String {
-        place.find_among(nodes, claims).map_or_else(|error| error.to_string(), |paths| paths[0].display().to_string())
+        find_among(place, nodes, claims).map_or_else(|error| error.to_string(), |paths| paths[0].display().to_string())
     }
 
     #[test]

@@ -3,51 +3,9 @@
 use super::fields::Fields;
 use super::thermal::ToneMap;
 use super::{mjpeg, packed};
+use crate::daemon::config::{FORMATS, Packing};
 use crate::daemon::v4l2::{self, Format, sys};
-use crate::frame::{Colour, Frame, Layout, Matrix, PixelFormat, Plane};
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Packing {
-    Planes,
-    Pairs {
-        luma_first: bool,
-        v_first: bool,
-    },
-    Rgb,
-    Bgr,
-    /// With a fourth byte that is not used.
-    Bgrx,
-    Jpeg,
-    /// Sixteen bits of grey, little-endian.
-    Words,
-}
-
-/// The formats that we read, the most welcome first, and what each becomes.
-pub const FORMATS: [([u8; 4], Packing, PixelFormat); 23] = [
-    (*b"NV12", Packing::Planes, PixelFormat::Nv12),
-    (*b"NM12", Packing::Planes, PixelFormat::Nv12),
-    (*b"YU12", Packing::Planes, PixelFormat::I420),
-    (*b"YM12", Packing::Planes, PixelFormat::I420),
-    (*b"YUYV", Packing::Pairs { luma_first: true, v_first: false }, PixelFormat::Nv16),
-    (*b"UYVY", Packing::Pairs { luma_first: false, v_first: false }, PixelFormat::Nv16),
-    (*b"YVYU", Packing::Pairs { luma_first: true, v_first: true }, PixelFormat::Nv16),
-    (*b"VYUY", Packing::Pairs { luma_first: false, v_first: true }, PixelFormat::Nv16),
-    (*b"NV16", Packing::Planes, PixelFormat::Nv16),
-    (*b"NM16", Packing::Planes, PixelFormat::Nv16),
-    (*b"422P", Packing::Planes, PixelFormat::I422),
-    (*b"YM16", Packing::Planes, PixelFormat::I422),
-    (*b"RGB3", Packing::Rgb, PixelFormat::Nv12),
-    (*b"BGR3", Packing::Bgr, PixelFormat::Nv12),
-    (*b"XR24", Packing::Bgrx, PixelFormat::Nv12),
-    (*b"AR24", Packing::Bgrx, PixelFormat::Nv12),
-    (*b"MJPG", Packing::Jpeg, PixelFormat::I422),
-    (*b"JPEG", Packing::Jpeg, PixelFormat::I422),
-    (*b"GREY", Packing::Planes, PixelFormat::Grey),
-    (*b"Y16 ", Packing::Words, PixelFormat::Grey),
-    (*b"Y14 ", Packing::Words, PixelFormat::Grey),
-    (*b"Y12 ", Packing::Words, PixelFormat::Grey),
-    (*b"Y10 ", Packing::Words, PixelFormat::Grey),
-];
+use crate::frame::{Colour, Frame, Layout, Matrix, Plane};
 
 pub struct Unpacker {
     /// Of the frames that come out.
@@ -176,7 +134,7 @@ mod tests {
     use proptest::prelude::*;
 
     use super::*;
-    use crate::daemon::testing::{noise, seeded};
+    use crate::testing::{noise, seeded};
 
     fn format(fourcc: &[u8; 4], width: usize, height: usize, stride: usize) -> Format {
         let pixels = v4l::Format::new(width as u32, height as u32, v4l::FourCC::new(fourcc)).into();
@@ -198,7 +156,7 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(seeded())]
+        #![proptest_config(seeded(64))]
 
         #[test]
         fn packed_samples_land_in_place(width in 16..90_usize, height in 16..24_usize, pad in 0..9_usize, uyvy: bool) {

@@ -7,13 +7,13 @@ use gstreamer::glib::translate::{ToGlibPtr, ToGlibPtrMut};
 use gstreamer::prelude::*;
 use gstreamer::{self as gst, glib};
 
-use crate::daemon::config::values::Control;
-use crate::daemon::{CameraConfig, Input, Result};
-use crate::media::Cause;
+use crate::daemon::config::{CameraConfig, Control, Fps, Input};
+use crate::daemon::error::Result;
 use crate::media::gst::{element, pad};
+use crate::media::{Cause, Ratio};
 
 const SOCKET: &str = "/tmp/argus_socket";
-const USUAL: ((usize, usize), f64) = ((1920, 1080), 30.0);
+const USUAL_SIZE: (usize, usize) = (1920, 1080);
 
 /// The socket of the daemon that this process has talked to. Argus's library connects once in a process's life.
 static FIRST_SOCKET: OnceLock<(u64, i64, i64)> = OnceLock::new();
@@ -42,10 +42,10 @@ pub fn build(bin: &gst::Bin, sensor: u8, config: &CameraConfig, end: &gst::Pad) 
     config.controls.iter().try_for_each(|(name, value)| set(&source, name, value))?;
 
     let wish = config.wish();
-    let ((width, height), fps) = (wish.size.unwrap_or(USUAL.0), wish.fps.unwrap_or(USUAL.1));
+    let ((width, height), fps) = (wish.size.unwrap_or(USUAL_SIZE), wish.fps.unwrap_or(Fps::USUAL));
     let mode = gst::Caps::builder("video/x-raw").features(["memory:NVMM"]).field("format", "NV12");
     let mode = mode.field("width", width as i32).field("height", height as i32);
-    let mode = mode.field("framerate", gst::Fraction::new((fps * 1000.0).round() as i32, 1000)).build();
+    let mode = mode.field("framerate", gst::Fraction::from(Ratio::near(fps).terms())).build();
     let converter = element("nvvidconv", &[])?;
     bin.add_many([&source, &converter])?;
     source.link_filtered(&converter, &mode)?;

@@ -12,18 +12,19 @@ use gstreamer_app::AppSink;
 use gstreamer_video::VideoInfo;
 
 use super::stamps::Stamps;
-use super::{Input, Source, Stream, WAIT};
+use super::{Source, WAIT};
+use crate::daemon::camera::{Counts, Stream};
 use crate::daemon::clock::{Stop, now};
-use crate::daemon::counts::Counts;
-use crate::daemon::{CameraConfig, Error, Result};
+use crate::daemon::config::{CameraConfig, Fps, Input};
+use crate::daemon::error::{Error, Result};
 use crate::frame::{Frame, Layout};
-use crate::media::gst::{Pipeline, add_chain, colour_of, element, init, layout_of, on_new_pad, pad, scan, view_of};
+use crate::media::gst::{
+    Pipeline, add_chain, colour_of, element, init, is_nvmm, layout_of, on_new_pad, pad, ratio, scan, view_of,
+};
 use crate::media::{Cause, Ratio, deinterlace};
 
 /// How long the first frame may take. A network camera's has to be a keyframe.
 const FIRST_FRAME: Duration = Duration::from_secs(12);
-/// The rate of a stream that does not state its own.
-const USUAL_FPS: f64 = 30.0;
 
 pub struct Piped {
     input: Input,
@@ -149,9 +150,7 @@ fn decode(decodebin: &gst::Element, end: gst::Pad) {
         let caps = source.current_caps().unwrap_or_else(|| source.query_caps(None));
         let is_video = caps.structure(0).is_some_and(|structure| structure.name() == "video/x-raw");
         let Some(end) = weak_end.upgrade().filter(|end| is_video && !end.is_linked()) else { return Ok(()) };
-        // A Jetson's decoders leave their frames in memory that only its own converter can read.
-        let is_nvmm = caps.features(0).is_some_and(|features| features.contains("memory:NVMM"));
-        let converter = element(if is_nvmm { "nvvidconv" } else { "videoconvert" }, &[])?;
+        let converter = element(if is_nvmm(&caps) { "nvvidconv" } else { "videoconvert" }, &[])?;
         let start = add_chain(bin, std::slice::from_ref(&converter))?;
         pad(&converter, "src").link_maybe_ghosting(&end)?;
         Ok(source.link(&start).map(drop)?)
@@ -175,8 +174,7 @@ fn describe(sample: &gst::Sample, badge: Option<&'static str>) -> Result<(gst::C
     let caps = sample.caps_owned().ok_or_else(|| Cause("a frame has no description".into()))?;
     let info = VideoInfo::from_caps(&caps)?;
     let layout = layout_of(&info)?;
-    let ratio = |fraction: gst::Fraction| Ratio::new(fraction.numer(), fraction.denom());
-    let fps = ratio(info.fps()).map(Ratio::to_f64).filter(|fps| (1.0..=240.0).contains(fps)).unwrap_or(USUAL_FPS);
+    let fps = ratio(info.fps()).map(Ratio::to_f64).filter(|fps| Fps::RANGE.contains(fps)).unwrap_or(Fps::USUAL);
     let packed = Layout::packed(layout.format(), layout.width(), layout.height())?;
     let mut stream = Stream::new(packed, colour_of(&info.colorimetry()), fps, badge);
     stream.video.pixel_aspect = ratio(info.par());

@@ -3,7 +3,7 @@
 use gstreamer as gst;
 use gstreamer::prelude::*;
 
-use crate::daemon::Input;
+use crate::daemon::config::Input;
 use crate::media::Cause;
 
 const DECODER: &str = "evenkeel-decoder";

@@ -3,7 +3,7 @@
 use gstreamer as gst;
 use gstreamer::prelude::*;
 
-use crate::daemon::output::SecretUrl;
+use crate::daemon::config::SecretUrl;
 use crate::media::Cause;
 use crate::media::gst::{element, on_new_pad, pad};
 

@@ -10,7 +10,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use super::syncer::Syncer;
-use crate::daemon::output::disk;
+use crate::daemon::disk;
 
 const PACKET: usize = 188;
 /// Recording begins only with this much room, or a nearly full disk would collect scraps.

@@ -11,7 +11,7 @@ use gstreamer as gst;
 use self::folder::Folder;
 use super::courier::{Courier, POLL, Post, packets_of};
 use crate::daemon::clock::{Stop, now};
-use crate::daemon::output::config::RecordConfig;
+use crate::daemon::config::RecordConfig;
 use crate::media::Cause;
 use crate::media::gst::element;
 

@@ -3,7 +3,7 @@
 mod factory;
 
 use std::net::SocketAddr;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
@@ -11,10 +11,12 @@ use gstreamer as gst;
 use gstreamer_rtsp_server::gst_rtsp::{RTSPAuthMethod, RTSPStatusCode};
 use gstreamer_rtsp_server::prelude::*;
 use gstreamer_rtsp_server::{self as rtsp, RTSPFilterResult, RTSPServer, gio, glib};
+use parking_lot::Mutex;
 
 use super::audience::Audience;
 use super::socket;
-use crate::daemon::{Access, Credentials, Error, Result};
+use crate::daemon::config::{Access, Credentials};
+use crate::daemon::error::{Error, Result};
 
 const ROLE: &str = "viewer";
 const MAX_VIEWERS: usize = 32;
@@ -98,7 +100,7 @@ impl Server {
     }
 
     pub fn serve(&self, audience: &Arc<Audience>, paths: &[String]) {
-        self.audiences.lock().unwrap_or_else(PoisonError::into_inner).push(audience.clone());
+        self.audiences.lock().push(audience.clone());
         for path in paths {
             let factory = factory::new(audience.clone());
             factory.set_address_pool(self.udp_ports.as_ref());
@@ -140,7 +142,7 @@ fn welcome(server: &RTSPServer, audiences: Audiences) {
         let admit = |limit: usize| {
             let audiences = audiences.clone();
             move |_: &rtsp::RTSPClient, _: &rtsp::RTSPContext| {
-                let audiences = audiences.lock().unwrap_or_else(PoisonError::into_inner);
+                let audiences = audiences.lock();
                 let viewers: usize = audiences.iter().map(|audience| audience.size()).sum();
                 if viewers <= limit { RTSPStatusCode::Ok } else { RTSPStatusCode::ServiceUnavailable }
             }

@@ -5,7 +5,8 @@ use std::str::FromStr;
 
 use percent_encoding::percent_decode_str;
 
-use crate::daemon::Credentials;
+use super::Credentials;
+use super::values::from_text;
 
 #[derive(Clone, PartialEq, serde::Deserialize)]
 #[serde(try_from = "String")]
@@ -17,6 +18,8 @@ pub struct SecretUrl {
     credentials: Option<Credentials>,
     port: u16,
 }
+
+from_text!(SecretUrl);
 
 impl SecretUrl {
     /// Without the login, which goes to an element as properties.

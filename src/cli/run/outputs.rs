@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::str::FromStr;
 
 use anyhow::anyhow;
-use evenkeel::daemon::output::{
+use evenkeel::daemon::config::{
     Bitrate, Codec, Coding, EvenSize, LoopbackConfig, Outputs, PublishConfig, Quota, RecordConfig, RtpConfig,
     RtspConfig,
 };

@@ -1,19 +1,14 @@
 //! What a camera's `output` tables in the configuration hold.
 
-mod url;
-mod values;
-
 use std::collections::HashSet;
 use std::path::{self, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-pub use self::url::SecretUrl;
-pub use self::values::{EvenSize, Many, MountPath, Peer, Quota};
-use super::{Access, Credentials};
-use crate::daemon::config::values::{Address, Within};
-use crate::daemon::wiring::Picture;
-use crate::daemon::{Error, Input, Place, Result};
+use super::network::{Address, MountPath, Peer};
+use super::values::{EvenSize, Many, Quota, Within};
+use super::{Access, Credentials, Input, Place, SecretUrl};
+use crate::daemon::error::{Error, Result};
 
 /// The most outputs of one camera.
 const MAX_OUTPUTS: usize = 16;
@@ -34,6 +29,20 @@ pub enum Codec {
     #[default]
     H264,
     H265,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Picture {
+    #[default]
+    Stabilized,
+    Raw,
+}
+
+impl Picture {
+    pub fn name(self) -> &'static str {
+        if self == Self::Raw { "raw" } else { "stabilized" }
+    }
 }
 
 /// In kbit/s.
@@ -110,7 +119,7 @@ impl RtspConfig {
     }
 
     /// Where it is served, the path to tell of first. The first camera's short path outlasts adding a second camera.
-    pub(super) fn paths(&self, camera: &str, is_first: bool) -> Vec<String> {
+    pub fn paths(&self, camera: &str, is_first: bool) -> Vec<String> {
         let picture = self.picture.name();
         match &self.path {
             Some(path) => vec![path.to_string()],
@@ -121,7 +130,7 @@ impl RtspConfig {
 }
 
 impl PublishConfig {
-    pub(super) fn credentials(&self) -> Result<Option<Credentials>> {
+    pub fn credentials(&self) -> Result<Option<Credentials>> {
         match (&self.credentials_file, self.url.credentials()) {
             (Some(_), Some(_)) => Err(Error::Config(format!("{} has both a login and a credentials_file", self.url))),
             (Some(file), None) => Credentials::load(file).map(Some),
@@ -132,7 +141,7 @@ impl PublishConfig {
 
 impl RecordConfig {
     /// How the names of its files begin.
-    pub(super) fn stem(&self, camera: &str) -> String {
+    pub fn stem(&self, camera: &str) -> String {
         format!("{camera}-{}", self.picture.name())
     }
 }
@@ -168,7 +177,7 @@ impl Outputs {
         Ok(())
     }
 
-    pub(in crate::daemon) fn check_input(&self, input: &Input) -> Result<()> {
+    pub(super) fn check_input(&self, input: &Input) -> Result<()> {
         for LoopbackConfig { device, .. } in self.loopback.iter() {
             let is_device =
                 |path: &PathBuf| device.canonicalize().is_ok_and(|own| path.canonicalize().ok() == Some(own));

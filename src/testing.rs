@@ -1,4 +1,4 @@
-//! What the daemon's unit tests share.
+//! What the unit tests share.
 
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
@@ -6,8 +6,8 @@ use rand::SeedableRng;
 
 use crate::frame::{Frame, Layout, PixelFormat};
 
-pub fn seeded() -> ProptestConfig {
-    ProptestConfig { cases: 64, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default() }
+pub fn seeded(cases: u32) -> ProptestConfig {
+    ProptestConfig { cases, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default() }
 }
 
 pub fn noise(seed: u64, bytes: &mut [u8]) {

@@ -1,11 +1,26 @@
 //! What the rest of the daemon can learn of one camera's pipeline, and ask of it.
 
-use std::fmt;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError, TryLockError};
+mod counts;
+mod geometry;
+mod health;
+mod latency;
+mod live;
+mod output;
+mod stream;
 
-use super::control::Live;
-use super::counts::{Counter, Counts, OutputCounts};
-use super::source::Stream;
+use std::fmt;
+use std::sync::Arc;
+
+use parking_lot::{Mutex, MutexGuard};
+
+pub use self::counts::{Counter, Counts, OutputCounts};
+pub use self::geometry::GeometryFeed;
+pub use self::health::Health;
+pub use self::latency::Latency;
+use self::live::Live;
+pub use self::live::Motion;
+pub use self::output::{OutputHandle, OutputStatus, Target};
+pub use self::stream::Stream;
 use crate::{BackendKind, Settings};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -23,27 +38,26 @@ pub struct Camera {
     pub name: String,
     pub counts: Counts,
     /// Raised by the capture thread, with or without a frame, and by any output's.
-    pub(super) capture_pulse: Counter,
-    pub(super) output_pulse: Counter,
-    pub(super) live: Live,
+    pub capture_pulse: Counter,
+    pub output_pulse: Counter,
+    pub live: Live,
     state: Mutex<State>,
 }
 
 #[derive(Default)]
-pub(super) struct State {
+pub struct State {
     pub signal: Signal,
     pub stream: Option<Stream>,
     pub backend: Option<BackendKind>,
     pub settings: Settings,
-    pub outputs: Vec<Arc<OutputCounts>>,
-    pub output_handles: Vec<Arc<super::output::OutputHandle>>,
+    pub outputs: Vec<Arc<OutputHandle>>,
     pub faults: Vec<String>,
     /// A fault that only a new process can mend.
     pub needs_restart: Option<&'static str>,
 }
 
 impl Camera {
-    pub(super) fn new(name: &str, settings: Settings) -> Self {
+    pub fn new(name: &str, settings: Settings) -> Self {
         Self {
             name: name.into(),
             counts: Counts::default(),
@@ -54,16 +68,13 @@ impl Camera {
         }
     }
 
-    pub(super) fn state(&self) -> MutexGuard<'_, State> {
-        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+    pub fn state(&self) -> MutexGuard<'_, State> {
+        self.state.lock()
     }
 
     /// For the frame path, which must not wait.
-    pub(super) fn try_state(&self) -> Option<MutexGuard<'_, State>> {
-        match self.state.try_lock() {
-            Err(TryLockError::Poisoned(poisoned)) => Some(poisoned.into_inner()),
-            locked => locked.ok(),
-        }
+    pub fn try_state(&self) -> Option<MutexGuard<'_, State>> {
+        self.state.try_lock()
     }
 
     pub fn signal(&self) -> Signal {
@@ -84,7 +95,7 @@ impl Camera {
         self.state().settings.clone()
     }
 
-    pub fn outputs(&self) -> Vec<Arc<OutputCounts>> {
+    pub fn outputs(&self) -> Vec<Arc<OutputHandle>> {
         self.state().outputs.clone()
     }
 
@@ -98,6 +109,6 @@ impl Camera {
 impl fmt::Display for Camera {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "camera={} {}", self.name, self.counts)?;
-        self.outputs().iter().try_for_each(|output| write!(f, " {output}"))
+        self.outputs().iter().try_for_each(|output| write!(f, " {}", output.counts))
     }
 }

@@ -1,18 +1,21 @@
 //! Each frame's geometry, from the frame path to any number of readers. A slow reader loses only its own lines.
 
+use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use crossbeam_queue::ArrayQueue;
 use hyper::body::Bytes;
+use parking_lot::{Mutex, MutexGuard};
 use tokio::sync::mpsc;
 
-use crate::daemon::wiring::Wiring;
-use crate::daemon::{Result, ring};
+use super::Camera;
+use crate::daemon::error::Result;
+use crate::daemon::ring;
+use crate::daemon::threads::Spawner;
 use crate::mesh::Warp;
-use crate::{Frame, Geometry, Layout, PixelFormat, Stabilizer};
+use crate::{Frame, Geometry, Layout, Orientation, PixelFormat, Stabilizer};
 
 /// Frames whose geometry may wait to be written as text, and lines that may wait for each reader.
 const WAITING: usize = 8;
@@ -27,15 +30,15 @@ pub struct GeometryFeed {
 }
 
 impl GeometryFeed {
-    pub(super) fn start(wiring: &Wiring, turn: [i8; 4]) -> Result<Arc<Self>> {
+    pub fn start(camera: &Camera, spawner: &Spawner, turn: Orientation) -> Result<Arc<Self>> {
         let (filled, waiting) = ring::ring(WAITING);
         let (spare, identity) = (ArrayQueue::new(WAITING), Warp::crop(1.0));
         let blank =
             Geometry::of_warp(0, &Frame::new(Layout::packed(PixelFormat::Grey, 16, 16)?), 0.0, identity.clone());
         while spare.push(blank.clone()).is_ok() {}
         let feed = Arc::new(Self { is_read: false.into(), readers: Mutex::default(), spare, filled, identity });
-        let writer = wiring.camera.live.geometry.get_or_init(|| feed.clone()).clone();
-        wiring.spawn("geometry", move |stop| {
+        let writer = camera.live.geometry.get_or_init(|| feed.clone()).clone();
+        spawner.spawn("geometry", move |stop| {
             while let Some(mut geometry) = waiting.receive(Duration::MAX, stop) {
                 geometry.undo_turn(turn);
                 writer.send(&geometry);
@@ -46,7 +49,7 @@ impl GeometryFeed {
     }
 
     /// Neither waits nor allocates.
-    pub(super) fn offer(&self, sequence: u64, frame: &Frame, stabilizer: Option<&Stabilizer>) {
+    pub fn offer(&self, sequence: u64, frame: &Frame, stabilizer: Option<&Stabilizer>) {
         if self.is_read.load(Relaxed)
             && let Some(mut geometry) = self.spare.pop()
         {
@@ -57,7 +60,7 @@ impl GeometryFeed {
     }
 
     /// The lines from the next frame on.
-    pub(super) fn subscribe(&self) -> mpsc::Receiver<Bytes> {
+    pub fn subscribe(&self) -> mpsc::Receiver<Bytes> {
         let (sender, lines) = mpsc::channel(WAITING);
         self.readers().push(sender);
         self.is_read.store(true, Relaxed);
@@ -75,7 +78,7 @@ impl GeometryFeed {
 
     /// Those who are still there.
     fn readers(&self) -> MutexGuard<'_, Vec<mpsc::Sender<Bytes>>> {
-        let mut readers = self.readers.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut readers = self.readers.lock();
         readers.retain(|reader| !reader.is_closed());
         readers
     }

@@ -3,7 +3,7 @@
 use std::fmt::Display;
 use std::sync::Arc;
 
-use super::handle::Camera;
+use super::Camera;
 
 /// One part's state. It logs a fault once, however often the part is retried, and logs its end.
 pub struct Health {

@@ -9,9 +9,9 @@ use std::sync::{Arc, OnceLock};
 
 use serde::Serialize;
 
-use super::config::{Bitrate, Codec, Coding, Peer, SecretUrl};
-use crate::daemon::wiring::{Picture, Tap};
-use crate::daemon::{Camera, Error, OutputCounts, Result};
+use super::{Camera, OutputCounts};
+use crate::daemon::config::{Bitrate, Codec, Coding, Peer, Picture, SecretUrl};
+use crate::daemon::error::{Error, Result};
 
 /// Where an output's frames go. It prints with no password.
 #[derive(Clone, Debug)]
@@ -63,13 +63,13 @@ pub struct OutputHandle {
     pub codec: Option<Codec>,
     pub counts: Arc<OutputCounts>,
     /// A recording may wait for the camera's.
-    pub(super) size: OnceLock<(usize, usize)>,
+    pub size: OnceLock<(usize, usize)>,
     /// Zero where it follows from the size.
     kbits: AtomicU32,
-    pub(super) wants_recording: AtomicBool,
+    pub wants_recording: AtomicBool,
     /// Whether frames are getting to the target. A server needs no client for that.
-    pub(super) is_active: AtomicBool,
-    pub(super) clients: AtomicUsize,
+    pub is_active: AtomicBool,
+    pub clients: AtomicUsize,
 }
 
 #[derive(Clone, Debug, Serialize)]
@@ -92,8 +92,9 @@ pub struct OutputStatus {
 
 impl OutputHandle {
     /// Lists a new output with its camera.
-    pub(in crate::daemon) fn register(
-        tap: &Tap,
+    pub fn register(
+        camera: &Camera,
+        counts: &Arc<OutputCounts>,
         target: Target,
         picture: Picture,
         size: Option<(usize, usize)>,
@@ -103,14 +104,14 @@ impl OutputHandle {
             target,
             picture,
             codec: coding.map(|coding| coding.codec),
-            counts: tap.counts.clone(),
+            counts: counts.clone(),
             size: size.map_or_else(OnceLock::new, OnceLock::from),
             kbits: coding.and_then(|coding| coding.bitrate).map_or(0, |kbits| kbits.0).into(),
             wants_recording: false.into(),
             is_active: false.into(),
             clients: 0.into(),
         });
-        tap.camera.state().output_handles.push(handle.clone());
+        camera.state().outputs.push(handle.clone());
         handle
     }
 
@@ -151,17 +152,7 @@ impl OutputHandle {
     }
 }
 
-impl Picture {
-    pub fn name(self) -> &'static str {
-        if self == Self::Raw { "raw" } else { "stabilized" }
-    }
-}
-
 impl Camera {
-    pub fn output_handles(&self) -> Vec<Arc<OutputHandle>> {
-        self.state().output_handles.clone()
-    }
-
     /// Sets the kbit/s of every output to the network. Recordings keep theirs.
     pub fn set_bitrate(&self, kbits: i64) -> Result<()> {
         let kbits = Bitrate::try_from(kbits).map_err(|reason| Error::Config(format!("bitrate: {reason}")))?;
@@ -174,12 +165,12 @@ impl Camera {
     }
 
     /// Fails if there is none.
-    pub(in crate::daemon) fn each_recorder(&self, change: impl Fn(&OutputHandle)) -> Result<()> {
+    pub fn each_recorder(&self, change: impl Fn(&OutputHandle)) -> Result<()> {
         self.each_output("record", |target| matches!(target, Target::Record(_)), change)
     }
 
     fn each_output(&self, kind: &str, is_meant: fn(&Target) -> bool, change: impl Fn(&OutputHandle)) -> Result<()> {
-        let mut handles = self.output_handles();
+        let mut handles = self.outputs();
         handles.retain(|handle| is_meant(&handle.target));
         if handles.is_empty() {
             return Err(Error::Config(format!("camera {:?} has no {kind} output", self.name)));

@@ -1,14 +1,30 @@
 //! The `[mavlink]` table.
 
+use std::fmt;
 use std::path::PathBuf;
 
+use nix::sys::termios::BaudRate;
 use serde::Deserialize;
 
-use super::link::{BAUD_RATES, Endpoint};
-use super::streams::Advertiser;
-use crate::daemon::config::values::{Within, from_text};
-use crate::daemon::output::Peer;
-use crate::daemon::{Access, Error, Result};
+use super::Access;
+use super::network::{HostName, Peer};
+use super::values::Within;
+use crate::daemon::error::{Error, Result};
+
+const BAUD_RATES: [(i64, BaudRate); 12] = [
+    (9_600, BaudRate::B9600),
+    (19_200, BaudRate::B19200),
+    (38_400, BaudRate::B38400),
+    (57_600, BaudRate::B57600),
+    (115_200, BaudRate::B115200),
+    (230_400, BaudRate::B230400),
+    (460_800, BaudRate::B460800),
+    (500_000, BaudRate::B500000),
+    (921_600, BaudRate::B921600),
+    (1_000_000, BaudRate::B1000000),
+    (1_500_000, BaudRate::B1500000),
+    (3_000_000, BaudRate::B3000000),
+];
 
 #[derive(Clone, Debug, Default, Deserialize, PartialEq)]
 #[serde(default, deny_unknown_fields)]
@@ -21,17 +37,21 @@ pub struct MavlinkConfig {
     /// Of the first camera. The others follow it.
     pub component_id: Option<Within<100, 105>>,
     /// How the ground station reaches this machine.
-    pub advertise_host: Option<Host>,
+    pub advertise_host: Option<HostName>,
     /// Put the user name and password in the URL, for all on the link to read.
     pub advertise_credentials: bool,
 }
 
 impl MavlinkConfig {
-    pub(in crate::daemon) fn check(&self, access: &Access) -> Result<()> {
-        self.endpoint().and(Advertiser::new(self, access)).map(drop)
+    pub(super) fn check(&self, access: &Access) -> Result<()> {
+        self.endpoint()?;
+        if self.advertise_credentials && !matches!(access, Access::Credentials(_)) {
+            return Err(Error::Config("`advertise_credentials` needs a `credentials_file`".into()));
+        }
+        Ok(())
     }
 
-    pub(super) fn endpoint(&self) -> Result<Endpoint> {
+    pub fn endpoint(&self) -> Result<Endpoint> {
         match (&self.udp, &self.serial, self.baud) {
             (Some(peer), None, None) => Ok(Endpoint::Udp(peer.clone())),
             (None, Some(path), Some(Baud(speed))) => Ok(Endpoint::Serial(path.clone(), speed)),
@@ -42,7 +62,7 @@ impl MavlinkConfig {
 
 #[derive(Clone, Copy, Debug, Deserialize, PartialEq)]
 #[serde(try_from = "i64")]
-pub struct Baud(libc::speed_t);
+pub struct Baud(BaudRate);
 
 impl TryFrom<i64> for Baud {
     type Error = String;
@@ -53,19 +73,16 @@ impl TryFrom<i64> for Baud {
     }
 }
 
-/// An address or a name, with no port.
-#[derive(Clone, Debug, Deserialize, PartialEq)]
-#[serde(try_from = "String")]
-pub struct Host(pub(super) String);
+pub enum Endpoint {
+    Udp(Peer),
+    Serial(PathBuf, BaudRate),
+}
 
-from_text!(Host);
-
-impl std::str::FromStr for Host {
-    type Err = &'static str;
-
-    fn from_str(text: &str) -> Result<Self, Self::Err> {
-        let peer = Peer { host: text.into(), port: 1 }.to_string().parse::<Peer>();
-        peer.map(|peer| Self(peer.host))
-            .map_err(|_| "it must be an address or a name with no port, such as 192.168.144.10")
+impl fmt::Display for Endpoint {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Udp(peer) => peer.fmt(f),
+            Self::Serial(path, _) => write!(f, "{path:?}"),
+        }
     }
 }

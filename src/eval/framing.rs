@@ -8,14 +8,14 @@ use super::fidelity::{bent, detail, mean_difference};
 use super::fit::Map;
 use super::picture::{Point, Size};
 use super::shake::Features;
-use super::statistics::{mean, median, percentile, rms};
+use crate::statistics::{mean, median, percentile, rms};
 
 /// How far beyond the input a point must lie to count as outside, in pixels.
 const OUTSIDE_SLACK: f64 = 3.0;
 
 /// The figures of the map from the output into the input.
 #[derive(Clone, Copy, Debug, Serialize)]
-pub struct Geometry {
+pub struct Framing {
     /// The share of the input's width that the output spans.
     pub crop: f64,
     /// The share of the input's area that is shown.
@@ -45,14 +45,14 @@ struct Sample {
     sharpness: f64,
 }
 
-pub struct GeometryMeter {
+pub struct FramingMeter {
     output: Size,
     input: Size,
     aligner: Aligner,
     samples: Vec<Option<Sample>>,
 }
 
-impl GeometryMeter {
+impl FramingMeter {
     pub fn new(output: Size, input: Size) -> Result<Self> {
         Ok(Self { output, input, aligner: Aligner::new(output, input)?, samples: Vec::new() })
     }
@@ -78,7 +78,7 @@ impl GeometryMeter {
         Some(self.samples.last()?.as_ref()?.map)
     }
 
-    pub fn finish(&self) -> Result<Geometry> {
+    pub fn finish(&self) -> Result<Framing> {
         self.aligner.check("input")?;
         let samples = || self.samples.iter().flatten();
         let stretches: Vec<_> = samples().map(|sample| sample.map.stretches(self.output)).collect();
@@ -90,7 +90,7 @@ impl GeometryMeter {
             rms(places(point).map(|place| (place - middle).norm()))
         };
         let outside = |place: Point| f64::from(!self.input.holds(place, OUTSIDE_SLACK));
-        Ok(Geometry {
+        Ok(Framing {
             crop,
             cropping_ratio: mean(samples().map(|sample| shown(&sample.map, self.output, self.input))),
             pumping: rms(crops().map(|value| value - crop)),

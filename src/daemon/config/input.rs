@@ -8,10 +8,9 @@ use std::time::Duration;
 
 use serde::Deserialize;
 
-use super::device::Place;
-use crate::daemon::config::values::from_text;
-use crate::daemon::output::SecretUrl;
-use crate::daemon::{CameraConfig, Error, Result};
+use super::values::from_text;
+use super::{CameraConfig, SecretUrl};
+use crate::daemon::error::{Error, Result};
 
 #[derive(Clone, PartialEq, Deserialize)]
 #[serde(try_from = "String")]
@@ -28,6 +27,22 @@ pub enum Input {
     Simulator,
 }
 from_text!(Input);
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Place {
+    Path(PathBuf),
+    /// A USB device's serial number.
+    Serial(String),
+    /// A USB port as the kernel names it: the bus, and the port of each hub.
+    Port(String),
+}
+
+impl Place {
+    pub fn port(text: &str) -> Option<Self> {
+        let (bus, ports) = text.split_once('-')?;
+        ports.split('.').chain([bus]).all(|number| number.parse::<u8>().is_ok()).then(|| Self::Port(text.into()))
+    }
+}
 
 impl FromStr for Input {
     type Err = String;
@@ -64,8 +79,8 @@ impl Input {
         }
     }
 
-    /// Fails on a key that this kind of input would ignore, a file that is not there, and a broken pipeline.
-    pub(in crate::daemon) fn check(&self, config: &CameraConfig) -> Result<()> {
+    /// Fails on a key that this kind of input would ignore, and on a file that is not there.
+    pub fn check(&self, config: &CameraConfig) -> Result<()> {
         let (is_device, is_csi) = (matches!(self, Self::Device(_)), matches!(self, Self::Csi(_)));
         let has_modes = is_device || is_csi || *self == Self::Simulator;
         if !has_modes && (config.size.is_some() || config.fps.is_some()) {
@@ -84,24 +99,22 @@ impl Input {
             Self::File(path) if path != Path::new("-") => {
                 path.metadata().map(drop).map_err(|error| self.refusal(error))
             }
-            #[cfg(feature = "gstreamer")]
-            Self::Pipeline(_) => super::piped::assemble(config).map(drop),
             _ => Ok(()),
         }
     }
 
     /// Whether only one reader can have it.
-    pub(in crate::daemon) fn is_exclusive(&self) -> bool {
+    pub fn is_exclusive(&self) -> bool {
         matches!(self, Self::Device(_) | Self::Csi(_))
     }
 
     /// These also may take seconds to open.
-    pub(in crate::daemon) fn needs_gstreamer(&self) -> bool {
+    pub fn needs_gstreamer(&self) -> bool {
         matches!(self, Self::Csi(_) | Self::Network(_) | Self::Pipeline(_))
     }
 
     /// How long one picture may repeat before it is called frozen. Zero is for ever.
-    pub(super) fn usual_freeze_limit(&self) -> Duration {
+    pub fn usual_freeze_limit(&self) -> Duration {
         match self {
             Self::Device(_) | Self::Csi(_) => Duration::from_millis(500),
             // An encoder drops a still scene's noise, which shows again only in its keyframes.
@@ -111,12 +124,12 @@ impl Input {
     }
 
     /// The input is there, but can't do what is asked.
-    pub(super) fn refusal(&self, reason: impl fmt::Display) -> Error {
+    pub fn refusal(&self, reason: impl fmt::Display) -> Error {
         Error::Input { input: self.to_string(), reason: reason.to_string(), passing: false }
     }
 
     /// The input is not there, or fails in a way that may pass.
-    pub(super) fn absence(&self, reason: impl fmt::Display) -> Error {
+    pub fn absence(&self, reason: impl fmt::Display) -> Error {
         Error::Input { input: self.to_string(), reason: reason.to_string(), passing: true }
     }
 }

@@ -139,7 +139,7 @@ mod tests {
 
     use super::*;
     use crate::Layout;
-    use crate::daemon::testing::{any_frame, seeded};
+    use crate::testing::{any_frame, seeded};
 
     /// The plain twin: the mean Y, U or V over a block of pixels.
     fn sample(frame: &Frame, component: usize, [x, y]: [usize; 2], [width, height]: [usize; 2]) -> f64 {
@@ -159,7 +159,7 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(seeded())]
+        #![proptest_config(seeded(64))]
 
         #[test]
         fn yuyv_has_every_sample_in_place(frame in any_frame(), pad in 0..9_usize) {

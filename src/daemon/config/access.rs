@@ -7,7 +7,7 @@ use std::net::SocketAddr;
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
-use crate::daemon::{Error, Result};
+use crate::daemon::error::{Error, Result};
 
 const MAX_FILE_BYTES: usize = 1024;
 

@@ -1,18 +1,19 @@
 //! `evenkeel run`: stabilizes live inputs until it is told to stop.
 
-use std::path::{self, Path, PathBuf};
-use std::sync::Arc;
+mod outputs;
+
+use std::path::PathBuf;
 
 use anyhow::Context;
 use evenkeel::Settings;
-use evenkeel::daemon::config::values::Size;
-use evenkeel::daemon::control::{HostName, HttpConfig};
-use evenkeel::daemon::{self, CameraConfig, Config, Fourcc, Input, Request};
-use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM, SIGUSR1, SIGXFSZ};
+use evenkeel::daemon::config::{CameraConfig, Config, Fourcc, HostName, HttpConfig, Input, Size};
+use evenkeel::daemon::{self, Request};
+use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM, SIGUSR1};
 use signal_hook::iterator::Signals;
 
-use super::options::StabilizerOptions;
-use super::run_outputs::OutputFlags;
+use self::outputs::OutputFlags;
+use super::options::{StabilizerOptions, enter};
+use super::signals;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -67,12 +68,11 @@ pub fn run(args: Args) -> anyhow::Result<()> {
     let file = args.config.as_deref().map(enter).transpose()?;
     let load = || file.as_deref().map_or_else(|| Ok(from_flags.clone()), Config::load);
     if args.check {
-        load()?.check()?;
+        daemon::check(&load()?)?;
         tracing::info!("the configuration is sound");
         return Ok(());
     }
-    // Caught, a file size limit fails a recording like a full disk, and does not kill.
-    signal_hook::flag::register(SIGXFSZ, Arc::default())?;
+    signals::survive_size_limit()?;
     // With flags there is nothing to reload, and a hang-up keeps its usual meaning.
     let watched = [SIGTERM, SIGINT, SIGUSR1].into_iter().chain(args.config.is_some().then_some(SIGHUP));
     let mut signals = Signals::new(watched).context("cannot watch for signals")?;
@@ -84,12 +84,6 @@ pub fn run(args: Args) -> anyhow::Result<()> {
     };
     std::thread::spawn(move || signals.forever().try_for_each(|signal| sender.send(request(signal))));
     Ok(daemon::run(load, &requests)?)
-}
-
-/// Goes to a configuration file's folder, so that its paths mean the same wherever it is used. Returns its full path.
-pub fn enter(file: &Path) -> anyhow::Result<PathBuf> {
-    let go = |full: PathBuf| std::env::set_current_dir(full.parent().unwrap_or(&full)).map(|()| full);
-    path::absolute(file).and_then(go).with_context(|| file.display().to_string())
 }
 
 impl Args {

@@ -172,7 +172,7 @@ mod tests {
 
     use super::*;
     use crate::PixelFormat;
-    use crate::daemon::testing::{any_frame, seeded};
+    use crate::testing::{any_frame, seeded};
 
     fn scaled(frame: &Frame, size: (usize, usize)) -> Frame {
         Frame::clone(Scaler::new(frame, size).unwrap().scale(&Arc::new(frame.clone())))
@@ -189,7 +189,7 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(seeded())]
+        #![proptest_config(seeded(64))]
 
         #[test]
         fn one_step_agrees_with_floating_point(frame in any_frame(), scale in 0.55..2.5_f64) {

@@ -7,8 +7,7 @@ use std::time::Duration;
 
 use serde::Serialize;
 
-use super::geometry::GeometryFeed;
-use crate::daemon::Camera;
+use super::{Camera, GeometryFeed};
 use crate::{Frame, Stabilizer};
 
 /// The stabilizer's own figures, as in [`Report`](crate::stabilizer::Report).
@@ -23,12 +22,12 @@ pub struct Motion {
 /// Orders are flags and not a queue, so any number can be given while no frames come.
 #[derive(Default)]
 pub struct Live {
-    pub(super) is_tuned: AtomicBool,
-    pub(super) wants_recentring: AtomicBool,
+    pub is_tuned: AtomicBool,
+    pub wants_recentring: AtomicBool,
     motion: [AtomicU64; 4],
     /// When a frame was last stabilized, in nanoseconds. Zero is never.
     last_frame: AtomicU64,
-    pub(super) geometry: OnceLock<Arc<GeometryFeed>>,
+    pub geometry: OnceLock<Arc<GeometryFeed>>,
 }
 
 impl Live {
@@ -45,7 +44,7 @@ impl Live {
     }
 
     /// The last figures, with their time.
-    pub(super) fn motion(&self) -> Option<(Duration, Motion)> {
+    pub fn motion(&self) -> Option<(Duration, Motion)> {
         let time = Some(self.last_frame.load(Acquire)).filter(|&nanos| nanos > 0)?;
         let [confidence, margin_used, shake_before, shake_after] =
             self.motion.each_ref().map(|gauge| f64::from_bits(gauge.load(Relaxed)));
@@ -55,7 +54,7 @@ impl Live {
 
 impl Camera {
     /// Passes on what has been ordered since the last frame. If the settings are in use, they wait for the next.
-    pub(in crate::daemon) fn brief(&self, stabilizer: &mut Stabilizer) -> crate::Result<()> {
+    pub fn brief(&self, stabilizer: &mut Stabilizer) -> crate::Result<()> {
         if self.live.wants_recentring.swap(false, AcqRel) {
             stabilizer.recentre();
         }
