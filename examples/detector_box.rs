@@ -32,7 +32,10 @@ pub fn track(video: &Path, geometry: &Path, mut found: impl FnMut(u64, Bounds, B
         let geometry: Geometry = line?.parse()?;
         ensure!(reader.read(&mut frame)?, "the video has fewer frames than the geometry");
         let size = [frame.layout().width(), frame.layout().height()];
-        ensure!(size == geometry.output, "the geometry is of another size; see docs/geometry.md on turned video");
+        ensure!(
+            size == geometry.output,
+            "the geometry is of another size; see docs/reference/geometry.md on turned video"
+        );
         if let Some(bounds) = detect(&frame) {
             found(geometry.sequence, bounds, geometry.box_to_sensor(bounds));
         }

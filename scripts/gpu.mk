@@ -1,4 +1,4 @@
-# The TensorRT shims, the rig of the GPU tests, and the bundle that checks a real GPU. See docs/gpu.md.
+# The TensorRT shims, the rig of the GPU tests, and the bundle that checks a real GPU. See docs/reference/gpu.md.
 
 # A Rust target triple, to build the shims and the bundle for another machine. Set CXX to match.
 TARGET ?=
@@ -97,7 +97,7 @@ gpu-check: $(SHIM_FILES)
 	install -D -t $(GPU)/$(BUNDLE) $(SHIM_FILES) \
 		$(BUNDLE_TARGET_DIR)/$(TARGET:%=%/)$(if $(filter dev,$(PROFILE)),debug,$(PROFILE))/evenkeel
 	install scripts/gpu-check $(GPU)/$(BUNDLE)/run
-	install -m 644 -t $(GPU)/$(BUNDLE) LICENSE docs/gpu.md benches/gpu.cu kernels/warp.cu
+	install -m 644 -t $(GPU)/$(BUNDLE) LICENSE docs/reference/gpu.md benches/gpu.cu kernels/warp.cu
 	tar -czf build/$(BUNDLE).tar.gz --owner=0 --group=0 -C $(GPU) $(BUNDLE)
 	@echo "On the machine with the GPU: tar -xf $(BUNDLE).tar.gz && $(BUNDLE)/run"
 

@@ -1,4 +1,4 @@
-# Debian packages, the arm64 build, and installs by cargo. See docs/install.md.
+# Debian packages, the arm64 build, and installs by cargo. See docs/reference/packages.md.
 
 IS_ARM64 := $(filter aarch64,$(shell uname -m))
 

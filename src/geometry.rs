@@ -52,7 +52,8 @@ impl Geometry {
     }
 
     /// Of a frame that `warp` made from one of the same size.
-    pub(crate) fn of_warp<B>(sequence: u64, steady: &Frame<B>, confidence: f64, warp: Warp) -> Self {
+    #[doc(hidden)]
+    pub fn of_warp<B>(sequence: u64, steady: &Frame<B>, confidence: f64, warp: Warp) -> Self {
         let size = [steady.layout().width(), steady.layout().height()];
         Self { sequence, time: steady.time, confidence, sensor: size, output: size, warp }
     }

@@ -16,7 +16,7 @@ use std::time::Duration;
 use common::{evenkeel, fail, read_frames, shaky_frame, succeed, write_shaky_y4m};
 use evenkeel::media::{Ratio, Video, Y4mWriter};
 use evenkeel::mesh::{OutputPoint, SensorPoint, Warp};
-use evenkeel::{Frame, Geometry, Layout, PixelFormat};
+use evenkeel::{Frame, Geometry, Layout, Orientation, PixelFormat};
 use nalgebra::{Matrix2, Matrix3, SMatrix, SVector, Vector2};
 use nix::sys::signal::Signal;
 use proptest::prelude::*;
@@ -168,7 +168,8 @@ proptest! {
         let frame = Frame::new(Layout::packed(PixelFormat::Grey, 1920, 1080).unwrap());
         let mut geometry = Geometry::of_warp(7, &frame, 0.5, warp);
         let [first, second] = [1, 2].map(|bit| if turn & bit == 0 { 1 } else { -1 });
-        geometry.undo_turn(if turn < 4 { [first, 0, 0, second] } else { [0, first, second, 0] });
+        let matrix = if turn < 4 { [first, 0, 0, second] } else { [0, first, second, 0] };
+        geometry.undo_turn(Orientation::from_matrix(matrix).unwrap());
         let mut line = Vec::new();
         geometry.write_line(&mut line).unwrap();
         let read: Geometry = str::from_utf8(&line).unwrap().parse().unwrap();

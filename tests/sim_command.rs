@@ -5,8 +5,9 @@ mod common;
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::path::Path;
-use std::process::{Command, Output};
+use std::process::Command;
 
+use common::{fail, succeed};
 use evenkeel::sim::{Options, Simulation, Split, View};
 use nix::sys::signal::Signal;
 use tempfile::tempdir;
@@ -19,8 +20,8 @@ fn command(folder: &Path, flags: &[&str]) -> Command {
     command
 }
 
-fn small(folder: &Path, flags: &[&str]) -> Output {
-    command(folder, &[&SMALL, flags].concat()).output().unwrap()
+fn small(folder: &Path, flags: &[&str]) -> Command {
+    command(folder, &[&SMALL, flags].concat())
 }
 
 fn contents(folder: &Path) -> BTreeMap<String, Vec<u8>> {
@@ -30,14 +31,9 @@ fn contents(folder: &Path) -> BTreeMap<String, Vec<u8>> {
 
 fn written(flags: &[&str]) -> BTreeMap<String, Vec<u8>> {
     let folder = tempdir().unwrap();
-    let output = small(folder.path(), flags);
-    assert!(output.status.success() && output.stderr.is_empty(), "{output:?}");
+    let output = succeed(&mut small(folder.path(), flags));
+    assert!(output.stderr.is_empty(), "{output:?}");
     contents(folder.path())
-}
-
-fn assert_refused(output: Output, cause: &str) {
-    let message = String::from_utf8(output.stderr).unwrap();
-    assert!(!output.status.success() && message.lines().count() == 1 && message.contains(cause), "{message}");
 }
 
 #[test]
@@ -104,8 +100,8 @@ fn the_benchmark_has_the_papers_sizes_and_no_seed_twice() {
     assert_eq!(splits.into_iter().flat_map(Split::seeds).collect::<BTreeSet<_>>().len(), 1327);
 
     let (all, one) = (tempdir().unwrap(), tempdir().unwrap());
-    assert!(small(all.path(), &["--benchmark", "validation", "--trajectory-only"]).status.success());
-    assert!(small(one.path(), &["--benchmark", "validation", "--trajectory-only", "--pair", "26"]).status.success());
+    succeed(&mut small(all.path(), &["--benchmark", "validation", "--trajectory-only"]));
+    succeed(&mut small(one.path(), &["--benchmark", "validation", "--trajectory-only", "--pair", "26"]));
     assert_eq!([&all, &one].map(|folder| fs::read_dir(folder).unwrap().count()), [27, 1]);
     assert!(contents(&all.path().join("7200000026")) == contents(&one.path().join("7200000026")));
 }
@@ -115,7 +111,7 @@ fn photographs_become_textures() {
     let photos = tempdir().unwrap();
     let flags = ["--photos", photos.path().to_str().unwrap(), "--scene=indoors", "--path=walk"];
     let out = tempdir().unwrap();
-    assert_refused(small(out.path(), &flags), "no JPEG or PNG");
+    fail(&mut small(out.path(), &flags), "no JPEG or PNG");
 
     image::RgbImage::from_pixel(9, 5, [0, 0, 255].into()).save(photos.path().join("blue.PNG")).unwrap();
     fs::write(photos.path().join("credits.txt"), "not a picture").unwrap();
@@ -124,7 +120,7 @@ fn photographs_become_textures() {
     assert!(last_u.iter().filter(|&&u| u > 180).count() > last_u.len() / 3);
 
     fs::write(photos.path().join("broken.jpg"), "not a picture").unwrap();
-    assert_refused(small(out.path(), &flags), "broken.jpg");
+    fail(&mut small(out.path(), &flags), "broken.jpg");
 }
 
 #[test]
@@ -142,7 +138,7 @@ fn bad_flags_are_refused_before_anything_is_written() {
     ];
     for (flags, cause) in cases {
         let flags: Vec<_> = flags.split(' ').collect();
-        assert_refused(command(&parent.path().join("out"), &flags).output().unwrap(), cause);
+        fail(&mut command(&parent.path().join("out"), &flags), cause);
     }
     assert!(contents(parent.path()).is_empty());
 }
@@ -150,19 +146,19 @@ fn bad_flags_are_refused_before_anything_is_written() {
 #[test]
 fn files_of_two_runs_are_never_mixed() {
     let folder = tempdir().unwrap();
-    assert!(small(folder.path(), &[]).status.success());
+    succeed(&mut small(folder.path(), &[]));
     let first = contents(folder.path());
-    assert_refused(small(folder.path(), &["--seed=1", "--no-flow"]), "flow.npy is from another run");
-    assert_refused(small(&folder.path().join("poses.csv"), &[]), "poses.csv");
+    fail(&mut small(folder.path(), &["--seed=1", "--no-flow"]), "flow.npy is from another run");
+    fail(&mut small(&folder.path().join("poses.csv"), &[]), "poses.csv");
     assert!(contents(folder.path()) == first);
-    assert!(small(folder.path(), &["--seed=1"]).status.success());
+    succeed(&mut small(folder.path(), &["--seed=1"]));
     assert!(contents(folder.path()) == written(&["--seed=1"]));
 }
 
 #[test]
 fn an_interrupted_run_leaves_the_last_one_as_it_was() {
     let folder = tempdir().unwrap();
-    assert!(small(folder.path(), &[]).status.success());
+    succeed(&mut small(folder.path(), &[]));
     let first = contents(folder.path());
     let mut child = command(folder.path(), &["--width=16", "--height=16", "--frames=100000"]).spawn().unwrap();
     let under_way = || fs::read_dir(&folder).unwrap().any(|entry| entry.unwrap().path().join("moving.npy").exists());

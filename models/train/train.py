@@ -3,7 +3,7 @@
 all                    every network from nothing, into the output folder
 fine-tune VIDEO...     the shipped TST, further, on your own footage, with no labels
 measure VIDEO...       the trajectories of videos, as in models/trajectories, into the output folder
-ablate                 the tables of docs/ablations.md
+ablate                 the tables of docs/reference/ablations.md
 """
 
 import argparse

@@ -12,7 +12,7 @@ use super::{Mount, Options, Pose};
 const BANDS: [f64; 6] = [0.375, 0.75, 1.5, 3.0, 6.0, 12.0];
 
 /// The RMS in each band of the picture's path in real footage: across and down in thousandths of its longer side, and
-/// roll in milliradians. docs/simulator.md gives the method.
+/// roll in milliradians. docs/reference/simulator.md gives the method.
 fn spectrum(mount: Mount) -> [[f64; 6]; 3] {
     match mount {
         Mount::Hand => {

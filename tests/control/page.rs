@@ -121,7 +121,7 @@ fn the_page_works_behind_a_login() {
 }
 
 #[test]
-#[ignore = "writes docs/page.jpg, and a phone's view to build/page-phone.jpg"]
+#[ignore = "writes docs/reference/page.jpg, and a phone's view to build/page-phone.jpg"]
 fn screenshots() {
     let (root, folder) = (Path::new(env!("CARGO_MANIFEST_DIR")), tempdir().unwrap());
     // Rendered beforehand, so that the simulator's time is not in the page's figures.
@@ -137,7 +137,7 @@ fn screenshots() {
     station.let_pass(180);
     // The coast is in view near the film's end.
     eventually(|| (120..140).contains(&(station.metric("frames_captured_total") as u64 % 150)).then_some(()));
-    browser.screenshot(&root.join("docs/page.jpg"));
+    browser.screenshot(&root.join("docs/reference/page.jpg"));
     browser.resize(390, 844);
     browser.value("$('#figures').scrollIntoView()");
     station.let_pass(10);

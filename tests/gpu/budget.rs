@@ -1,4 +1,4 @@
-//! What one 1080p NV12 frame costs a GPU, on paper. docs/figures.md has the figures that these tests print.
+//! What one 1080p NV12 frame costs a GPU, on paper. docs/reference/measurements.md has the figures that these tests print.
 
 use std::sync::atomic::AtomicBool;
 

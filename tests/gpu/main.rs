@@ -1,4 +1,4 @@
-//! The GPU path, as far as it can be tested without a GPU. No test here runs anything on one: docs/gpu.md says what
+//! The GPU path, as far as it can be tested without a GPU. No test here runs anything on one: docs/reference/gpu.md says what
 //! is real and what is a stand-in.
 
 #[path = "../common/mod.rs"]

@@ -15,6 +15,7 @@ use crate::daemon::error::{Error, Result};
 
 /// Where an output's frames go. It prints with no password.
 #[derive(Clone, Debug)]
+#[cfg_attr(not(feature = "gstreamer"), allow(dead_code, reason = "only GStreamer encodes"))]
 pub enum Target {
     Loopback(PathBuf),
     /// With the port that was really bound.
