@@ -70,7 +70,8 @@ fn odd_and_tiny_sizes_stream_in_every_format() {
     let cases = [
         (PixelFormat::I444, 17, 19),
         (PixelFormat::I420, 50, 99),
-        (PixelFormat::I422, 16, 16),
+        (PixelFormat::I422, 16, 24),
+        (PixelFormat::I422, 98, 16),
         (PixelFormat::Grey, 62, 34),
     ];
     for (format, width, height) in cases {
