@@ -68,7 +68,7 @@ impl Studio {
 
     fn audio_packets(&self, name: &str, track: usize) -> Vec<String> {
         let lines = self.probe(name, &format!("a:{track}"), "packet=data_hash");
-        lines.iter().filter_map(|line| Some(line.split_once("MD5:")?.1.to_owned())).collect()
+        lines.iter().filter_map(|line| Some(line.split_once("MD5:")?.1[..32].to_owned())).collect()
     }
 
     /// Checks that two videos have as many frames, and look alike when a player turns them and applies their tags.
@@ -180,11 +180,28 @@ fn a_track_that_starts_late_still_does() {
 #[test]
 fn matroska_times_stay_even_although_the_first_block_is_not_the_earliest() {
     let studio = Studio::new();
-    studio.ffmpeg(&format!("{PICTURE} {SOUND} -c:a aac in.mkv"));
+    studio.ffmpeg(&format!("-itsoffset 0.05 {PICTURE} {SOUND} -vsync passthrough -c:a flac in.mkv"));
     studio.stabilize("in.mkv", "out.mkv");
     assert!(studio.times("in.mkv", "v")[0] > 0.0);
     assert_eq!(studio.times("out.mkv", "v"), studio.times("in.mkv", "v"));
     assert_eq!(studio.audio_packets("out.mkv", 0), studio.audio_packets("in.mkv", 0));
+}
+
+#[test]
+fn a_codec_delay_does_not_make_the_sound_late() {
+    let studio = Studio::new();
+    // Only FFmpeg 6 and later write one for AAC. Here it takes the place of the track's name.
+    studio.ffmpeg(&format!("{PICTURE} {SOUND} -f mpegts -c:v libx264 -bf 0 -c:a aac plain.ts"));
+    studio.ffmpeg("-i plain.ts -c copy -metadata:s:a title=name -write_crc32 0 plain.mkv");
+    let mut bytes = fs::read(studio.0.path().join("plain.mkv")).unwrap();
+    let name = bytes.windows(7).position(|element| element == b"\x53\x6E\x84name").unwrap();
+    bytes[name..][..7].copy_from_slice(&[&b"\x56\xAA\x84"[..], &42_666_667_u32.to_be_bytes()].concat());
+    fs::write(studio.0.path().join("in.mkv"), bytes).unwrap();
+    for (output, slack) in [("out.mp4", 0.002), ("out.mkv", 0.002), ("out.webm", 0.008)] {
+        studio.stabilize("in.mkv", output);
+        let tone = studio.tone(output, 0);
+        assert!((tone - (0.25 - 0.0427)).abs() < slack, "{output} has the tone at {tone}");
+    }
 }
 
 #[test]
@@ -229,6 +246,23 @@ fn opus_crosses_between_matroska_and_mp4_in_step() {
 }
 
 #[test]
+fn sound_stays_in_step_whether_it_is_copied_or_not() {
+    let studio = Studio::new();
+    for (codec, input, outputs) in [
+        ("flac", "in.mkv", ["out.mkv", "out.ts", "out.flv"]),
+        ("libopus", "in.ts", ["out.mp4", "out.mkv", "out.webm"]),
+        ("libopus", "in.mkv", ["out.mov", "out.ts", "out.flv"]),
+    ] {
+        studio.ffmpeg(&format!("{PICTURE} {SOUND} -c:a {codec} {input}"));
+        for output in outputs {
+            studio.stabilize(input, output);
+            let (before, after) = (studio.tone(input, 0), studio.tone(output, 0));
+            assert!((before - after).abs() < 0.015, "{codec} from {input} to {output}: {before} became {after}");
+        }
+    }
+}
+
+#[test]
 fn audio_that_does_not_fit_is_re_encoded() {
     let studio = Studio::new();
     studio.ffmpeg(&format!("{PICTURE} {SOUND} -ac 2 -c:a alac in.mov"));
@@ -252,6 +286,7 @@ fn colour_tags_and_pixel_aspect_are_kept() {
         ("full.mp4", "-color_range pc -colorspace bt709 -color_primaries bt709 -color_trc bt709"),
         ("phone.mov", "-color_range pc -colorspace smpte170m -color_primaries smpte432 -color_trc iec61966-2-1"),
         ("range-only.mkv", "-color_range pc"),
+        ("matrix-only.mp4", "-color_range pc -colorspace bt709"),
         ("untagged.y4m", "-color_range tv"),
         (
             "hlg.mov",
@@ -273,15 +308,16 @@ fn colour_tags_and_pixel_aspect_are_kept() {
 fn unusual_pictures_keep_their_size() {
     let studio = Studio::new();
     for (input, options, coded) in [
-        ("odd.y4m", "-s 95x63", "95,63,yuv444p,progressive"),
-        ("narrow.y4m", "-s 98x66", "98,66,yuv420p,progressive"),
-        ("grey.y4m", "-pix_fmt gray", "96,64,yuvj420p,progressive"),
-        ("422.mov", "-c:v prores", "96,64,yuv422p,progressive"),
-        ("interlaced.mp4", "-flags +ildct+ilme", "96,64,yuv420p,progressive"),
+        ("odd.y4m", "-s 95x63", "95,63,yuv444p"),
+        ("narrow.y4m", "-s 98x66", "98,66,yuv420p"),
+        ("grey.y4m", "-pix_fmt gray", "96,64,yuvj420p"),
+        ("422.mov", "-c:v prores", "96,64,yuv422p"),
+        ("interlaced.mp4", "-flags +ildct+ilme", "96,64,yuv420p"),
     ] {
         studio.ffmpeg(&format!("{PICTURE} {options} {input}"));
         assert_eq!(studio.stabilize(input, "out.mp4").contains("interlaced"), input == "interlaced.mp4");
-        assert_eq!(studio.probe("out.mp4", "v", "stream=width,height,pix_fmt,field_order"), [coded]);
+        assert_eq!(studio.probe("out.mp4", "v", "stream=width,height,pix_fmt"), [coded]);
+        assert!(studio.probe("out.mp4", "v", "frame=interlaced_frame").iter().all(|flag| flag.starts_with('0')));
         studio.assert_alike(input, "out.mp4");
     }
 }

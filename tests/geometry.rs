@@ -140,7 +140,7 @@ fn points_map_both_ways_within_a_tenth_of_a_pixel_of_the_warp() {
 fn a_turned_file_maps_back_to_its_frames_as_they_are_stored() {
     let folder = tempdir().unwrap();
     film(&folder.path().join("in.y4m"), (320, 180), light);
-    let lossless = "-i in.y4m -vf scale=in_range=tv:out_range=tv -pix_fmt yuv420p -c:v libx264 -qp 0 in.mp4";
+    let lossless = "-i in.y4m -vf scale=in_range=pc:out_range=pc -pix_fmt yuv420p -c:v libx264 -qp 0 in.mp4";
     succeed(common::ffmpeg().current_dir(&folder).args(lossless.split(' ')));
     // The track's matrix, 40 bytes into its header: a quarter turn. ffmpeg's flag for it differs between versions.
     let mut file = fs::read(folder.path().join("in.mp4")).unwrap();

@@ -81,8 +81,10 @@ impl Daemon {
 
     /// ffmpeg, about to read the stream. `login` is empty, or `USER:PASSWORD@`.
     pub fn player(&self, transport: &str, login: &str) -> Command {
-        let mut player = ffmpeg();
-        player.args(["-rtsp_transport", transport, "-timeout", &LIMIT.as_micros().to_string(), "-probesize", "32"]);
+        // ffmpeg's own `-timeout` makes version 4 a server.
+        let mut player = Command::new("timeout");
+        player.args(["--signal=KILL", &LIMIT.as_secs().to_string(), "ffmpeg"]).args(ffmpeg().get_args());
+        player.args(["-rtsp_transport", transport, "-probesize", "32"]);
         player.args(["-i", &format!("rtsp://{login}{}/stabilized", self.address), "-vsync", "passthrough"]);
         player
     }

@@ -17,7 +17,8 @@ fn ffmpeg_plays_over_tcp_and_udp_with_the_right_credentials_only() {
     let folder = tempdir().unwrap();
     let (input, credentials) = (folder.path().join("ramps.y4m"), folder.path().join("credentials"));
     let ramps = "nullsrc=s=160x96:r=10:d=0.3,format=yuv420p,geq=lum=50+X+9*mod(floor(Y/8)\\,2):cb=90:cr=170";
-    succeed(ffmpeg().args(["-f", "lavfi", "-i", ramps, "-color_range", "pc"]).arg(&input));
+    let ramps = format!("{ramps},setrange=pc");
+    succeed(ffmpeg().args(["-f", "lavfi", "-i", &ramps, "-color_range", "pc"]).arg(&input));
     fs::write(&credentials, "pilot:tail-wind\n").unwrap();
     let daemon = Daemon::serve(&input, &["--crop", "0.7", "--credentials-file", credentials.to_str().unwrap()]);
 

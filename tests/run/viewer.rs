@@ -12,8 +12,7 @@ use crate::common::count;
 use crate::common::daemon::eventually;
 use crate::numbered::{Clock, IN_THE_PIPE, missing, number_of};
 
-/// After a loss, nothing counts as a picture until a keyframe has come whole.
-pub const DECODER: &str = "rtph264depay name=depay0 wait-for-keyframe=1 ! video/x-h264,stream-format=byte-stream,alignment=au \
+pub const DECODER: &str = "rtph264depay name=depay0 ! video/x-h264,stream-format=byte-stream,alignment=au \
                            ! avdec_h264 max-threads=1 output-corrupt=0 ! appsink name=sink sync=0 async=0";
 
 /// A frame's number, and the clock's when it had been decoded.
@@ -51,6 +50,10 @@ impl Viewer {
 
     /// Notes what the [`DECODER`] in a bin decodes.
     pub fn watch(&self, bin: &gst::Bin, clock: &Clock) {
+        // After a loss, nothing counts as a picture until a keyframe has come whole.
+        if gst::version() >= (1, 20, 0, 0) {
+            bin.by_name("depay0").unwrap().set_property("wait-for-keyframe", true);
+        }
         let (seen, last, clock) = (self.seen.clone(), self.last.clone(), clock.clone());
         let note = move |sink: &AppSink| {
             let sample = sink.pull_sample().map_err(|_| gst::FlowError::Eos)?;

@@ -2,6 +2,7 @@
 
 mod amend;
 pub mod iso;
+pub mod matroska;
 mod truncation;
 
 use std::fs::File;

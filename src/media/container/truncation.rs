@@ -3,10 +3,9 @@
 use std::fs::File;
 use std::io;
 
+use super::matroska::{CLUSTER, SEGMENT, element_at};
 use super::{bytes_at, iso};
 
-const SEGMENT: u64 = 0x1853_8067;
-const CLUSTER: u64 = 0x1F43_B675;
 const TS_SYNC: u8 = 0x47;
 
 /// Whether an MP4, MOV, Matroska, AVI, FLV, Ogg or MPEG-TS file ends too early. Other formats pass.
@@ -64,33 +63,15 @@ fn riff(file: &File, length: u64) -> io::Result<bool> {
 fn matroska(file: &File, length: u64) -> io::Result<bool> {
     let mut offset = 0;
     while offset < length {
-        let Some((id, id_bytes)) = variable_integer(file, offset)? else { return Ok(true) };
-        let Some((size, size_bytes)) = variable_integer(file, offset + id_bytes)? else { return Ok(true) };
-        offset += id_bytes + size_bytes;
-        let marker = 1 << (7 * size_bytes);
-        let size = size - marker;
-        // A live recording leaves these sizes open, as all ones. Their children are walked in their place.
-        if size == marker - 1 && matches!(id, SEGMENT | CLUSTER) {
-            continue;
-        }
-        offset += size;
-        if id == SEGMENT {
-            break;
+        let Some(element) = element_at(file, offset)? else { return Ok(true) };
+        match element.id {
+            // Their children are walked in their place.
+            SEGMENT | CLUSTER if element.is_open => offset = element.content.start,
+            SEGMENT => return Ok(element.content.end > length),
+            _ => offset = element.content.end,
         }
     }
     Ok(offset > length)
-}
-
-/// An EBML number with its marker bit, and its length in bytes: one more than its leading zeros.
-fn variable_integer(file: &File, offset: u64) -> io::Result<Option<(u64, u64)>> {
-    let Some([first @ 1..=255]) = bytes_at(file, offset)? else { return Ok(None) };
-    let bytes = u64::from(first.leading_zeros()) + 1;
-    let mut value = 0;
-    for index in 0..bytes {
-        let Some([byte]) = bytes_at(file, offset + index)? else { return Ok(None) };
-        value = value << 8 | u64::from(byte);
-    }
-    Ok(Some((value, bytes)))
 }
 
 /// Each tag is an 11-byte header with its size, the data, and a 4-byte trailer.

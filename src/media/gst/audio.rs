@@ -28,7 +28,9 @@ pub fn carry(
 ) -> Result<Option<Duration>, Cause> {
     let (name, kind) = (container.name, media_type(&track.caps));
     let template = muxer.pad_template(container.audio_pad).ok_or_else(|| Cause(format!("{name} takes no audio")))?;
-    let copy = fits(&track.caps, template.caps());
+    // qtmux takes Opus although MOV does not define it, and tsdemux leaves most of its packets without a time.
+    let is_unfit_opus = kind == "audio/x-opus" && (container.muxer == "qtmux" || input.is_read_by("tsdemux"));
+    let copy = fits(&track.caps, template.caps()) && !is_unfit_opus;
     if !copy && kind != "audio/x-raw" && factories(gst::ElementFactoryType::DECODER, &track.caps).is_empty() {
         tracing::warn!(
             "audio track {number} is left out: {name} cannot hold {kind}, and no decoder for it is installed"
@@ -40,33 +42,40 @@ pub fn carry(
         return Ok(None);
     };
 
-    let mut chain: Vec<_> = parser(&track.caps)?.into_iter().collect();
+    // Only an edit list can hide the packets that lead a decoder in. Elsewhere they would delay the sound.
+    let has_edits = container.family == Family::Iso;
+    let (mut chain, last): (Vec<_>, _) = (parser(&track.caps)?.into_iter().collect(), element("identity", &[])?);
     let hidden = if copy {
-        // Only an edit list can hide the packets that lead a decoder in. Elsewhere they would delay the sound.
-        let lead = if container.family == Family::Iso { -input.start(track).min(0) } else { 0 };
-        chain.push(element("identity", &[])?);
+        let lead = if has_edits { -input.start(track).min(0) } else { 0 };
+        if kind == "audio/x-flac" {
+            // For the headers that muxers want. It is not among the usual parsers, since a decoder's own can't follow it.
+            chain.push(element("flacparse", &[])?);
+        }
+        chain.push(last.clone());
         input.feed(track, lead, bin, add_chain(bin, &chain)?)?;
-        let last = pad(&chain[chain.len() - 1], "src");
-        // Some muxers would move a packet from before the start to the start, and all the sound after it with it.
-        last.add_probe(gst::PadProbeType::BUFFER, |pad, info| {
-            match info.buffer().and_then(|packet| time_on(pad, packet)) {
-                Some(..0) => DISCARD,
-                _ => gst::PadProbeReturn::Ok,
-            }
-        });
-        last.link(&end)?;
         Duration::from_nanos(lead as u64)
     } else {
         tracing::warn!("audio track {number} is re-encoded as {}: {name} cannot hold this {kind}", container.audio);
-        let (encoders, priming) = encoders(container.audio, &track.caps)?;
-        let start = add_chain(bin, &encoders)?;
-        pad(&encoders[encoders.len() - 1], "src").link(&end)?;
-        let decoder = element("decodebin", &[])?;
+        let (mut encoders, priming) = encoders(container.audio, &track.caps)?;
+        if !has_edits {
+            pad(&encoders[encoders.len() - 1], "src").set_offset(-(priming.as_nanos() as i64));
+        }
+        encoders.push(last.clone());
+        let (start, decoder) = (add_chain(bin, &encoders)?, element("decodebin", &[])?);
         on_new_pad(&decoder, move |_, decoded| Ok(decoded.link(&start).map(drop)?));
         chain.push(decoder);
         input.feed(track, 0, bin, add_chain(bin, &chain)?)?;
         priming
     };
+    let last = pad(&last, "src");
+    // Some muxers would move a packet from before the start to the start, and all the sound after it with it.
+    last.add_probe(gst::PadProbeType::BUFFER, |pad, info| {
+        match info.buffer().and_then(|packet| time_on(pad, packet)) {
+            Some(..0) => DISCARD,
+            _ => gst::PadProbeReturn::Ok,
+        }
+    });
+    last.link(&end)?;
     Ok(Some(hidden))
 }
 

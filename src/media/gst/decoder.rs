@@ -6,7 +6,9 @@ use std::time::Duration;
 use gstreamer as gst;
 use gstreamer::prelude::*;
 use gstreamer_app::AppSink;
-use gstreamer_video::{VideoBufferFlags, VideoColorimetry, VideoFieldOrder, VideoInfo, VideoInterlaceMode};
+use gstreamer_video::{
+    VideoBufferFlags, VideoColorRange, VideoColorimetry, VideoFieldOrder, VideoInfo, VideoInterlaceMode,
+};
 
 use super::caps::{CHROMA_SITES, colour_of, direction, is_nvmm, orientation_of, ratio, video_format, view_of};
 use super::input::Track;
@@ -208,10 +210,16 @@ fn colour_tags(track: &Track, decodebin: &gst::Element, decoded: &gst::Caps) -> 
         |element: &gst::Element| element.factory().is_some_and(|factory| factory.klass().contains("Decoder"));
     let decoder = decodebin.downcast_ref::<gst::Bin>()?.children().into_iter().find(is_decoder);
     let parsed = decoder.and_then(|decoder| tags(&decoder.static_pad("sink")?.current_caps()?));
-    // From 1.18 on, the H.264 and H.265 parsers pass on all that the stream says, but for a full range alone.
+    // From 1.18 on, the H.264 and H.265 parsers pass on all that the stream says, but for a full range that
+    // stands beside an unspecified tag.
     let parser_knows = is_h26x(&track.caps) && gst::version() >= (1, 18, 0, 0);
     let decoded = tags(decoded).filter(|tags| !parser_knows || colour_of(tags).full_range);
-    parsed.or(decoded).or(tags(&track.caps))
+    match (parsed, decoded) {
+        (Some(parsed), Some(decoded)) if parsed.range() == VideoColorRange::Unknown => {
+            Some(VideoColorimetry::new(decoded.range(), parsed.matrix(), parsed.transfer(), parsed.primaries()))
+        }
+        _ => parsed.or(decoded).or(tags(&track.caps)),
+    }
 }
 
 /// The stated rate, unless there is none or the packets' `times` plainly keep another.

@@ -18,12 +18,14 @@ use gstreamer::{PadProbeReturn, PadProbeType};
 use super::survey::survey;
 use super::{DISCARD, Pipeline, element, factories, field, is_h26x, media_type, on_new_pad, pad};
 use crate::media::Cause;
-use crate::media::container::iso;
+use crate::media::container::{iso, matroska};
 
 type TimeSegment = gst::FormattedSegment<gst::ClockTime>;
 
 /// Bytes at the start of a file from which its type is told.
 const HEAD: u64 = 256 * 1024;
+/// Several times that of any codec.
+const LONGEST_DELAY: Duration = Duration::from_secs(2);
 
 #[derive(Clone, Debug)]
 pub struct Track {
@@ -36,11 +38,14 @@ pub struct Track {
     pub times: Vec<i64>,
     /// The least time stamp among them.
     pub first_stamp: Option<gst::ClockTime>,
+    /// How much later its stamps are than what they stamp is heard.
+    delay: gst::ClockTime,
 }
 
 impl Track {
     pub fn new(pad: &str, caps: gst::Caps) -> Self {
-        Self { pad: pad.into(), caps, tags: gst::TagList::new(), times: Vec::new(), first_stamp: None }
+        let (tags, delay) = (gst::TagList::new(), gst::ClockTime::ZERO);
+        Self { pad: pad.into(), caps, tags, times: Vec::new(), first_stamp: None, delay }
     }
 
     pub fn is_video(&self) -> bool {
@@ -98,15 +103,18 @@ impl Input {
 
     /// Elsewhere a packet may be a piece of a frame, a header, or a reference that is never shown.
     pub fn has_a_packet_per_frame(&self, track: &Track) -> bool {
-        let framed =
-            self.demuxer.as_ref().is_some_and(|demuxer| matches!(demuxer.name().as_str(), "qtdemux" | "matroskademux"));
+        let framed = self.is_read_by("qtdemux") || self.is_read_by("matroskademux");
         framed && !matches!(media_type(&track.caps), "video/x-vp8" | "video/x-theora")
     }
 
-    /// When a track begins, in nanoseconds. Negative if an edit list hides its first packets.
+    pub fn is_read_by(&self, name: &str) -> bool {
+        self.demuxer.as_ref().is_some_and(|demuxer| demuxer.name() == name)
+    }
+
+    /// When a track begins, in nanoseconds. Negative if an edit list or a delay hides its first packets.
     pub fn start(&self, track: &Track) -> i64 {
         match self.origin.zip(track.first_stamp) {
-            Some((origin, first)) => (first - origin).nseconds() as i64,
+            Some((origin, first)) => (first - origin).nseconds() as i64 - track.delay.nseconds() as i64,
             None => track.times.iter().copied().min().unwrap_or(0),
         }
     }
@@ -115,7 +123,8 @@ impl Input {
     pub fn feed(&self, track: &Track, lead: i64, bin: &gst::Bin, sink: gst::Pad) -> Result<(), Cause> {
         let source = self.add_source(bin)?;
         let endless = track.is_video() && iso::is_unedited(&self.file)?;
-        let timing = Timing { origin: self.origin, lead: gst::ClockTime::from_nseconds(lead as u64), endless };
+        let origin = self.origin.map(|origin| origin + track.delay);
+        let timing = Timing { origin, lead: gst::ClockTime::from_nseconds(lead as u64), endless };
         if self.demuxer.is_none() {
             return Ok(pad(&source, "src").link(&sink).map(drop)?);
         }
@@ -166,6 +175,22 @@ impl Input {
         match iso::movie_length(&self.file)? {
             Some((_, length)) => self.duration = length.or(self.duration),
             None => self.origin = self.tracks.iter().filter_map(|track| track.first_stamp).min(),
+        }
+        if self.is_read_by("matroskademux") {
+            self.find_delays()?;
+        }
+        Ok(())
+    }
+
+    /// matroskademux heeds a codec's delay only for Opus, and FFmpeg states one for AAC, AC-3 and MP3 too.
+    fn find_delays(&mut self) -> Result<(), Cause> {
+        for (number, delay) in matroska::audio_delays(&self.file)?.into_iter().enumerate() {
+            let track = self.tracks.iter_mut().find(|track| track.pad == format!("audio_{number}"));
+            if let Some(track) = track.filter(|track| media_type(&track.caps) != "audio/x-opus") {
+                // Rounded as the stamps are, so that the first packet that is heard starts at zero.
+                track.delay =
+                    gst::ClockTime::from_mseconds((delay.min(LONGEST_DELAY).as_secs_f64() * 1e3).round() as u64);
+            }
         }
         Ok(())
     }
