@@ -310,7 +310,7 @@ fn unusual_pictures_keep_their_size() {
     for (input, options, coded) in [
         ("odd.y4m", "-s 95x63", "95,63,yuv444p"),
         ("narrow.y4m", "-s 98x66", "98,66,yuv420p"),
-        ("grey.y4m", "-pix_fmt gray", "96,64,yuvj420p"),
+        ("grey.y4m", "-pix_fmt gray -color_range pc", "96,64,yuvj420p"),
         ("422.mov", "-c:v prores", "96,64,yuv422p"),
         ("interlaced.mp4", "-flags +ildct+ilme", "96,64,yuv420p"),
     ] {

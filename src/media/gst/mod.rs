@@ -77,6 +77,9 @@ impl Pipeline {
         bin.bus().expect("a pipeline has a bus").set_sync_handler(move |_, message| {
             match message.view() {
                 gst::MessageView::Error(error) => _ = end.send(Err(describe(error))),
+                gst::MessageView::Warning(warning) if is_hang_up(warning) => {
+                    _ = end.send(Err(Cause::new("the server closed the connection")));
+                }
                 gst::MessageView::Eos(_) => _ = end.send(Ok(())),
                 _ => {}
             }
@@ -108,6 +111,12 @@ impl Pipeline {
     pub fn check(&self) -> Result<(), Cause> {
         self.ended.try_iter().collect()
     }
+}
+
+/// rtspclientsink 1.18 only warns when it loses its server, and then swallows all that it is given.
+fn is_hang_up(warning: &gst::message::Warning) -> bool {
+    warning.src().is_some_and(|source| source.type_().name() == "GstRTSPClientSink")
+        && warning.error().matches(gst::ResourceError::Read)
 }
 
 impl Drop for Pipeline {
