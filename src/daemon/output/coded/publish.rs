@@ -24,6 +24,8 @@ const TIMEOUT_MICROS: &str = "2500000";
 const PATIENCE: [Duration; 2] = [Duration::from_secs(10), Duration::from_secs(3)];
 /// The element holds back its first picture until the server has agreed, so a few more prove that it has.
 const PROOF: u32 = 5;
+/// Before 1.20 the element can deadlock if it is stopped while it waits for its first picture, as after a refusal.
+const SETTLING: Duration = Duration::from_secs(1);
 
 pub struct Publisher {
     pub url: SecretUrl,
@@ -73,6 +75,9 @@ impl Publisher {
             gst::PadProbeReturn::Ok
         });
         let (pipeline, _) = post.join(&[sink])?;
+        if gst::version() < (1, 20, 0, 0) {
+            stop.sleep_until(now() + SETTLING);
+        }
         let (mut seen, mut progress) = (0, now());
         while !stop.is_raised() {
             pipeline.check()?;
